@@ -1,0 +1,42 @@
+//! What the gate costs, beside a relay that only copies bytes. Run it with `cargo bench`.
+//!
+//! Everything is pinned to one core, and the two are measured in turns within one run, so the
+//! ratios hold on other machines better than the times do.
+
+mod peers;
+mod proxy;
+mod samples;
+
+use std::io;
+
+fn main() -> io::Result<()> {
+    let arguments: Vec<String> =
+        std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let wanted = |section: &str| {
+        arguments.is_empty() || arguments.iter().any(|argument| argument == section)
+    };
+    match arguments.first().map(String::as_str) {
+        Some(peers::SERVER) => return peers::serve(),
+        Some(peers::RELAY) => return peers::relay(),
+        _ => {}
+    }
+    println!("{}\n", pin_to_one_core()?);
+    if wanted("proxy") {
+        proxy::report()?;
+    }
+    Ok(())
+}
+
+#[cfg(target_os = "linux")]
+fn pin_to_one_core() -> io::Result<String> {
+    let core = rustix::thread::sched_getcpu();
+    let mut only = rustix::thread::CpuSet::new();
+    only.set(core);
+    rustix::thread::sched_setaffinity(None, &only)?;
+    Ok(format!("All processes are pinned to core {core}."))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn pin_to_one_core() -> io::Result<String> {
+    Ok("Processes are not pinned on this platform, so the ratios differ from Linux's.".to_owned())
+}

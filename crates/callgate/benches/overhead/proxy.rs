@@ -1,0 +1,154 @@
+//! Round trips, start-up and memory of `callgate run`, with the starter policy and the ledger on.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::Path;
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, fs};
+
+use crate::peers;
+use crate::samples::{Samples, heading, row};
+
+const TURNS: usize = 20;
+const CALLS_A_TURN: usize = 1000;
+const STARTS: usize = 100;
+
+struct Link {
+    process: Child,
+    replies: BufReader<ChildStdout>,
+    calls: usize,
+}
+
+pub fn report() -> io::Result<()> {
+    // The build folder is on a real disk, where the system's temporary folder may not be.
+    let home = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+    let (mut relay, mut gate) =
+        (Link::start(relay_command()?)?, Link::start(gate_command(home.path())?)?);
+    heading("stdio proxy", "byte relay", "callgate");
+
+    let (mut floor, mut measured) = in_turns(&mut relay, &mut gate, 200, CALLS_A_TURN)?;
+    row("200 B call, p50", floor.micros(50), measured.micros(50), "µs");
+    row("200 B call, p99", floor.micros(99), measured.micros(99), "µs");
+    row("200 B call, mean", floor.mean_micros(), measured.mean_micros(), "µs");
+    row("resident memory after those calls", relay.resident_mib(), gate.resident_mib(), "MiB");
+    for (label, size, calls) in
+        [("64 KiB call, p50", 64 << 10, 50), ("4 MiB call, p50", 4 << 20, 2)]
+    {
+        let (mut floor, mut measured) = in_turns(&mut relay, &mut gate, size, calls)?;
+        row(label, floor.micros(50), measured.micros(50), "µs");
+    }
+    let calls = gate.calls + STARTS;
+    relay.stop()?;
+    gate.stop()?;
+
+    let (mut floor, mut measured) = (Samples::default(), Samples::default());
+    for _ in 0..STARTS {
+        floor.push(first_reply(relay_command()?)?);
+        measured.push(first_reply(gate_command(home.path())?)?);
+    }
+    row("start to first reply, p50", floor.micros(50) / 1e3, measured.micros(50) / 1e3, "ms");
+    check_ledger(home.path(), calls)
+}
+
+fn in_turns(
+    relay: &mut Link,
+    gate: &mut Link,
+    size: usize,
+    calls: usize,
+) -> io::Result<(Samples, Samples)> {
+    let (mut floor, mut measured) = (Samples::default(), Samples::default());
+    for _ in 0..TURNS {
+        for (link, samples) in [(&mut *relay, &mut floor), (&mut *gate, &mut measured)] {
+            for _ in 0..calls {
+                samples.push(link.call(size)?);
+            }
+        }
+    }
+    Ok((floor, measured))
+}
+
+fn first_reply(command: Command) -> io::Result<Duration> {
+    let started = Instant::now();
+    let mut link = Link::start(command)?;
+    link.call(200)?;
+    let elapsed = started.elapsed();
+    link.stop().map(|()| elapsed)
+}
+
+/// A figure counts only if every call and result was recorded.
+fn check_ledger(home: &Path, calls: usize) -> io::Result<()> {
+    let verdict = callgate(home).args(["audit", "verify", "--json"]).output()?;
+    let records = serde_json::from_slice::<serde_json::Value>(&verdict.stdout)?
+        .get("records")
+        .and_then(serde_json::Value::as_u64);
+    if !verdict.status.success() || records < Some(2 * calls as u64) {
+        return Err(io::Error::other(format!("{calls} calls left {records:?} verified records")));
+    }
+    println!("  The ledger verifies, with a decision and a result for each of {calls} calls.\n");
+    Ok(())
+}
+
+fn relay_command() -> io::Result<Command> {
+    let mut command = Command::new(env::current_exe()?);
+    command.arg(peers::RELAY);
+    Ok(command)
+}
+
+fn gate_command(home: &Path) -> io::Result<Command> {
+    let mut command = callgate(home);
+    command.args(["run", "--server", "bench", "--"]).arg(env::current_exe()?).arg(peers::SERVER);
+    Ok(command)
+}
+
+fn callgate(home: &Path) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_callgate"));
+    command.env_clear().env("HOME", home).env("CALLGATE_HOME", home).current_dir(home);
+    command
+}
+
+impl Link {
+    fn start(mut command: Command) -> io::Result<Self> {
+        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let replies = BufReader::new(process.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?);
+        Ok(Self { process, replies, calls: 0 })
+    }
+
+    fn call(&mut self, size: usize) -> io::Result<Duration> {
+        self.calls += 1;
+        let head = format!(
+            r#"{{"jsonrpc":"2.0","id":{},"method":"tools/call","params":{{"name":"echo","arguments":{{"text":""#,
+            self.calls
+        );
+        let tail = "\"}}}\n";
+        let mut text = "the quick brown fox jumps over it ".repeat(size / 32);
+        text.truncate(size - head.len() - tail.len());
+        let (request, mut reply) = ([&head, &text, tail].concat(), String::with_capacity(256));
+
+        let started = Instant::now();
+        self.process
+            .stdin
+            .as_ref()
+            .ok_or(io::ErrorKind::BrokenPipe)?
+            .write_all(request.as_bytes())?;
+        self.replies.read_line(&mut reply)?;
+        let elapsed = started.elapsed();
+        if reply.contains(r#""done""#) {
+            Ok(elapsed)
+        } else {
+            Err(io::Error::other(format!("the call did not run: {reply}")))
+        }
+    }
+
+    fn resident_mib(&self) -> f64 {
+        let status =
+            fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap_or_default();
+        let kib = status.lines().find_map(|line| {
+            line.strip_prefix("VmRSS:")?.trim_end_matches("kB").trim().parse::<f64>().ok()
+        });
+        kib.unwrap_or(f64::NAN) / 1024.0
+    }
+
+    fn stop(mut self) -> io::Result<()> {
+        self.process.wait().map(drop)
+    }
+}

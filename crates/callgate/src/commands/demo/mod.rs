@@ -1,0 +1,154 @@
+//! `callgate demo`: plays an agent and its user against the real commands, in a temporary home.
+
+mod server;
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::PathBuf;
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::{env, fs};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+pub use self::server::serve;
+use crate::failure::Failure;
+use crate::terminal::{BAD, FAINT, GOOD, Painted, STRONG, Safe, WAITING};
+
+const POLICY: &str = include_str!("policy.toml");
+
+struct Stage {
+    program: PathBuf,
+    home: TempDir,
+}
+
+struct Agent {
+    proxy: Child,
+    replies: BufReader<ChildStdout>,
+    calls: u32,
+}
+
+pub fn execute() -> Result<(), Failure> {
+    let stage = Stage { program: env::current_exe()?, home: tempfile::tempdir()? };
+    fs::write(stage.home.path().join("policy.toml"), POLICY)?;
+    heading("An agent talks to a billing server through the gate, under this policy:")?;
+    POLICY
+        .lines()
+        .skip(1)
+        .try_for_each(|line| writeln!(io::stdout(), "   {}", Painted(FAINT, line)))?;
+
+    let mut agent = Agent::start(&stage)?;
+    heading("1. An ordinary call passes.")?;
+    agent.call("get_invoice", json!({"id": 1042}), "allowed")?;
+    heading("2. A forbidden call is refused, with a reason that the model can act on.")?;
+    agent.call("export_customers", json!({}), "denied")?;
+    heading("3. A risky call waits for a person.")?;
+    let refund = json!({"invoice": 1042, "amount": 250});
+    let request = agent.call("create_refund", refund.clone(), "approval_required")?;
+    stage.show(&["approve", &request, "--by", "you"], 0)?;
+    agent.call("create_refund", refund.clone(), "allowed")?;
+    heading("4. One yes buys one run: the same call must ask again.")?;
+    agent.call("create_refund", refund, "approval_required")?;
+    agent.stop()?;
+
+    heading("5. All of it is on the record.")?;
+    stage.show(&["log"], 0)?;
+    stage.show(&["audit", "verify"], 0)?;
+    heading(
+        "6. Someone edits an export to say that the refusal was an allow. Verification catches it.",
+    )?;
+    let export =
+        String::from_utf8_lossy(&stage.command(&["audit", "export"]).output()?.stdout).into_owned();
+    fs::write(
+        stage.home.path().join("edited.jsonl"),
+        export.replacen(r#""outcome":"denied""#, r#""outcome":"allowed""#, 1),
+    )?;
+    stage.show(&["audit", "verify", "--file", "edited.jsonl"], 1)?;
+    heading("To gate a real server, put `callgate run --` in front of its command.")
+}
+
+impl Stage {
+    /// This program, cut off from the user's own settings.
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(&self.program);
+        for (name, _) in
+            env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("CALLGATE_"))
+        {
+            command.env_remove(name);
+        }
+        command
+            .args(arguments)
+            .env("CALLGATE_HOME", self.home.path())
+            .current_dir(self.home.path());
+        command
+    }
+
+    fn show(&self, arguments: &[&str], expected_code: i32) -> Result<(), Failure> {
+        writeln!(io::stdout(), "   {} callgate {}", Painted(FAINT, "user $"), arguments.join(" "))?;
+        let output = self.command(arguments).stderr(Stdio::inherit()).output()?;
+        String::from_utf8_lossy(&output.stdout)
+            .lines()
+            .try_for_each(|line| writeln!(io::stdout(), "     {}", Safe(line)))?;
+        expect(output.status.code() == Some(expected_code))
+    }
+}
+
+impl Agent {
+    fn start(stage: &Stage) -> Result<Self, Failure> {
+        let mut command = stage.command(&["run", "--agent", "demo", "--server", "billing", "--"]);
+        let mut proxy = command
+            .arg(&stage.program)
+            .arg("demo-server")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
+        let replies = BufReader::new(proxy.stdout.take().ok_or(Failure::No)?);
+        Ok(Self { proxy, replies, calls: 0 })
+    }
+
+    /// Returns the id of the approval request, if the call made one.
+    fn call(
+        &mut self,
+        tool: &str,
+        arguments: Value,
+        expected_outcome: &str,
+    ) -> Result<String, Failure> {
+        writeln!(io::stdout(), "   {} {tool} {arguments}", Painted(FAINT, "agent>"))?;
+        self.calls += 1;
+        let request = json!({"jsonrpc": "2.0", "id": self.calls, "method": "tools/call", "params": {"name": tool, "arguments": arguments}});
+        writeln!(self.proxy.stdin.as_ref().ok_or(Failure::No)?, "{request}")?;
+        let mut line = String::new();
+        self.replies.read_line(&mut line)?;
+
+        let reply: Value = serde_json::from_str(&line).unwrap_or_default();
+        let field = |path: &str| reply.pointer(path).and_then(Value::as_str);
+        let text = field("/result/content/0/text");
+        let outcome =
+            field("/result/_meta/dev.callgate~1decision/outcome").or(text.map(|_| "allowed"));
+        let style = match outcome {
+            Some("allowed") => GOOD,
+            Some("approval_required") => WAITING,
+            _ => BAD,
+        };
+        text.unwrap_or(&line)
+            .lines()
+            .try_for_each(|line| writeln!(io::stdout(), "     {}", Painted(style, line)))?;
+        expect(outcome == Some(expected_outcome))?;
+        Ok(field("/result/_meta/dev.callgate~1decision/approval").unwrap_or_default().to_owned())
+    }
+
+    fn stop(mut self) -> Result<(), Failure> {
+        expect(self.proxy.wait()?.success())
+    }
+}
+
+fn heading(text: &str) -> Result<(), Failure> {
+    Ok(writeln!(io::stdout(), "\n{}", Painted(STRONG, text))?)
+}
+
+fn expect(as_told: bool) -> Result<(), Failure> {
+    as_told.then_some(()).ok_or_else(|| {
+        Failure::Refused(
+            "the demo did not go as it should; the last step above shows how".to_owned(),
+        )
+    })
+}

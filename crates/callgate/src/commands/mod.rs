@@ -1,0 +1,53 @@
+//! One file a command.
+
+mod answer;
+mod approvals;
+mod audit;
+mod demo;
+mod log;
+mod run;
+mod why;
+
+use clap::Subcommand;
+
+use crate::failure::Failure;
+use crate::options::Options;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run an MCP server behind the gate
+    Run(run::Run),
+    /// List the calls that wait for a person
+    Approvals,
+    /// Let a waiting call run
+    Approve(answer::Approve),
+    /// Refuse a waiting call
+    Deny(answer::Deny),
+    /// Show the timeline; --session and --agent narrow it
+    Log(log::Log),
+    /// Explain one decision
+    Why(why::Why),
+    /// Export or verify the ledger
+    #[command(subcommand)]
+    Audit(audit::Audit),
+    /// Watch the gate at work, in a temporary home
+    Demo,
+    #[command(hide = true)]
+    DemoServer,
+}
+
+impl Command {
+    pub fn execute(self, options: &Options) -> Result<(), Failure> {
+        match self {
+            Self::Run(command) => command.execute(options),
+            Self::Approvals => approvals::execute(options),
+            Self::Approve(command) => command.execute(options),
+            Self::Deny(command) => command.execute(options),
+            Self::Log(command) => command.execute(options),
+            Self::Why(command) => command.execute(options),
+            Self::Audit(command) => command.execute(options),
+            Self::Demo => demo::execute(),
+            Self::DemoServer => demo::serve(),
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! `callgate run`
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::{env, panic, process};
+
+use callgate_gate::{Config, Gate};
+use callgate_mcp::stdio::{self, Launch, Signals};
+use callgate_mcp::{DEFAULT_MAX_MESSAGE, Setup};
+use clap::Args;
+
+use crate::failure::Failure;
+use crate::options::Options;
+use crate::server_name::server_name;
+
+#[derive(Args)]
+pub struct Run {
+    /// The server's name in rules and records [default: its package or script]
+    #[arg(long, value_name = "NAME")]
+    server: Option<String>,
+    /// Refuse every tool but these; repeat it, or separate globs with commas
+    #[arg(long, value_name = "GLOB", value_delimiter = ',')]
+    allow_tools: Vec<String>,
+    /// Refuse these tools, even if allowed
+    #[arg(long, value_name = "GLOB", value_delimiter = ',')]
+    deny_tools: Vec<String>,
+    /// The largest message in either direction, such as 2MiB [default: 64MiB]
+    #[arg(long, value_name = "SIZE", env = "CALLGATE_MAX_MESSAGE", value_parser = message_size)]
+    max_message: Option<usize>,
+    /// The server's command line
+    #[arg(last = true, required = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+impl Run {
+    pub fn execute(self, options: &Options) -> Result<(), Failure> {
+        let (program, arguments) = self
+            .command
+            .split_first()
+            .ok_or_else(|| Failure::usage("give the server's command after --"))?;
+        let signals = Signals::install()?;
+        let config = Config {
+            allow_tools: self.allow_tools,
+            deny_tools: self.deny_tools,
+            ..options.config()?
+        };
+        let gate = Gate::open(config, options.tenant())?;
+        let words: Vec<String> =
+            self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        let setup = Setup {
+            caller: options.caller(),
+            agent_from_client: options.agent().is_none(),
+            server: self.server.unwrap_or_else(|| server_name(&words)),
+            cwd: env::current_dir().map_err(|error| {
+                Failure::usage(format!("the working directory is not usable: {error}"))
+            })?,
+        };
+        exit_on_panic();
+        let launch = Launch {
+            program,
+            arguments,
+            max_message: self.max_message.unwrap_or(DEFAULT_MAX_MESSAGE),
+            signals,
+        };
+        let code = stdio::run(gate, setup, launch).map_err(|error| {
+            let advice = if error.kind() == ErrorKind::NotFound {
+                "; install it, or give its full path"
+            } else {
+                ""
+            };
+            Failure::usage(format!("cannot start `{}`: {error}{advice}", program.display()))
+        })?;
+        process::exit(code)
+    }
+}
+
+/// A proxy with a dead thread would leave the client waiting; one that exits closes the gate.
+fn exit_on_panic() {
+    let report = panic::take_hook();
+    panic::set_hook(Box::new(move |details| {
+        report(details);
+        process::exit(70);
+    }));
+}
+
+fn message_size(text: &str) -> Result<usize, String> {
+    let size = parse_size::parse_size(text).ok().filter(|size| (1..=1 << 30).contains(size));
+    size.and_then(|size| size.try_into().ok())
+        .ok_or_else(|| "give a size of up to 1GiB, such as 2MiB".to_owned())
+}

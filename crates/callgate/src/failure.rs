@@ -1,0 +1,74 @@
+//! How a command ends other than well.
+
+use std::fmt::Display;
+use std::io;
+use std::process::ExitCode;
+
+use callgate_gate::GateError;
+use callgate_policy::Diagnostic;
+use callgate_store::StoreError;
+
+use crate::terminal;
+
+#[derive(Debug)]
+pub enum Failure {
+    /// The answer is no, and the command has already said why.
+    No,
+    /// The answer is no, for this reason.
+    Refused(String),
+    /// Bad usage or configuration.
+    Usage(String),
+    Policy(Diagnostic),
+    /// Whoever read our output has stopped, as `head` does.
+    ReaderGone,
+}
+
+impl Failure {
+    pub fn usage(message: impl Display) -> Self {
+        Self::Usage(message.to_string())
+    }
+
+    pub fn report(self) -> ExitCode {
+        match &self {
+            Self::No | Self::ReaderGone => {}
+            Self::Refused(message) | Self::Usage(message) => terminal::error(message),
+            Self::Policy(mistake) => terminal::diagnostic(&mistake.render(true)),
+        }
+        ExitCode::from(match self {
+            Self::ReaderGone => 0,
+            Self::No | Self::Refused(_) => 1,
+            Self::Usage(_) | Self::Policy(_) => 2,
+        })
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            Self::ReaderGone
+        } else {
+            Self::usage(error)
+        }
+    }
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Self::usage(error)
+    }
+}
+
+impl From<Diagnostic> for Failure {
+    fn from(mistake: Diagnostic) -> Self {
+        Self::Policy(mistake)
+    }
+}
+
+impl From<GateError> for Failure {
+    fn from(error: GateError) -> Self {
+        match error {
+            GateError::Policy(mistake) => Self::Policy(mistake),
+            other => Self::usage(other),
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! The `callgate` command.
+
+mod commands;
+mod failure;
+mod options;
+mod server_name;
+mod terminal;
+mod timeline;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::commands::Command;
+use crate::options::Options;
+
+/// A firewall for AI agents' tool calls: each call is allowed, refused or put to a person, and is
+/// on a tamper-evident record before it runs.
+#[derive(Parser)]
+#[command(version, after_help = "New here? Try `callgate demo`.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: Options,
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    match cli.command.execute(&cli.options) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => failure.report(),
+    }
+}

@@ -1,0 +1,116 @@
+//! Ledger records, as people read them.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use anstyle::Style;
+use callgate_json::{Document, Json};
+use callgate_store::Entry;
+use jiff::Timestamp;
+
+use crate::terminal::{BAD, FAINT, GOOD, Painted, Safe, WAITING, local_time};
+
+/// A stored record. If it is damaged, all its fields read as empty.
+pub struct Line {
+    pub entry: Entry,
+    document: Option<Document>,
+}
+
+impl Line {
+    pub fn new(entry: Entry) -> Self {
+        Self { document: Document::parse(entry.body.as_str()).ok(), entry }
+    }
+
+    pub fn json(&self) -> Json<'_> {
+        self.document.as_ref().map_or(Json::EMPTY_OBJECT, Document::root)
+    }
+
+    pub fn text(&self, key: &str) -> Cow<'_, str> {
+        self.json().text(key).unwrap_or_default()
+    }
+
+    pub fn time(&self) -> Option<Timestamp> {
+        self.text("ts").parse().ok()
+    }
+
+    /// The word for what happened.
+    pub fn event(&self) -> Cow<'_, str> {
+        match &*self.text("type") {
+            "decision" => self.text("outcome"),
+            "result" => self.text("status"),
+            "approval" => self.text("state"),
+            "" => "damaged".into(),
+            _ => self.text("type"),
+        }
+    }
+
+    pub fn style(&self) -> Style {
+        match &*self.event() {
+            "allowed" | "approved" => GOOD,
+            "approval_required" | "pending" | "tool_error" | "error" | "lost" => WAITING,
+            "denied" | "rate_limited" | "budget_denied" | "paused" | "rejection" | "damaged" => BAD,
+            _ => FAINT,
+        }
+    }
+
+    pub fn print(&self, out: &mut impl Write) -> io::Result<()> {
+        let time = self.time().map(|time| local_time(time).to_string()).unwrap_or_default();
+        let id = ["id", "approval", "decision"]
+            .into_iter()
+            .find_map(|key| self.json().text(key))
+            .unwrap_or_default();
+        writeln!(
+            out,
+            "{:19}  {:12}  {:17}  {}",
+            Painted(FAINT, time),
+            Safe(id),
+            Painted(self.style(), self.event()),
+            Safe(self.summary())
+        )
+    }
+
+    fn summary(&self) -> String {
+        let text = |key| self.text(key);
+        let number = |key| self.json().get(key).and_then(Json::as_u64).unwrap_or_default();
+        let optional = |prefix: &str, key| {
+            self.json().text(key).map(|value| format!("{prefix}{value}")).unwrap_or_default()
+        };
+        let call = format!("{} → {} {}", text("agent"), text("server"), text("tool"));
+        match &*text("type") {
+            "decision" => format!("{call}{}  [{}]", optional(" ", "target"), self.grounds()),
+            "result" => format!(
+                "{call}  {:.1} ms, {} bytes",
+                number("duration_us") as f64 / 1000.0,
+                number("size")
+            ),
+            "approval" if text("state") == "approved" || text("state") == "denied" => {
+                format!("{call}  by {}{}", text("by"), optional(": ", "note"))
+            }
+            "round" => format!("{call}  sent again with input"),
+            "rejection" => format!(
+                "{} → {}  {}",
+                text("agent"),
+                text("server"),
+                text("cause").replace('_', " ")
+            ),
+            "policy" => {
+                let files = self.json().get("files").into_iter().flat_map(Json::items);
+                files.filter_map(|file| file.text("name")).collect::<Vec<_>>().join(", ")
+            }
+            "" => format!("record {} cannot be read; run `callgate audit verify`", self.entry.seq),
+            _ => call,
+        }
+    }
+
+    fn grounds(&self) -> String {
+        let observed = self
+            .json()
+            .get("observed")
+            .and_then(|observed| observed.text("decision").zip(observed.text("rule")));
+        match (observed, self.json().text("approver")) {
+            (Some((decision, rule)), _) => format!("observed: would {decision} by {rule}"),
+            (None, Some(person)) => format!("{}; decided by {person}", self.text("rule")),
+            (None, None) => self.text("rule").into_owned(),
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! What the gate answers.
+
+use std::time::Instant;
+
+use crate::{Fingerprint, Refusal};
+
+#[derive(Debug)]
+#[must_use]
+pub enum Admission {
+    Allowed(Permit),
+    Refused(Refusal),
+}
+
+/// Proof that a call was allowed and that the decision is committed. Only the gate makes one, and
+/// it cannot be copied:
+///
+/// ```compile_fail,E0599
+/// fn twice(permit: callgate_gate::Permit) -> [callgate_gate::Permit; 2] {
+///     [permit.clone(), permit]
+/// }
+/// ```
+#[derive(Debug)]
+#[must_use]
+pub struct Permit(Running);
+
+/// A call that has been forwarded and awaits [`Gate::complete`](crate::Gate::complete).
+#[derive(Debug)]
+#[must_use]
+pub struct Running {
+    pub(crate) ids: Ids,
+    pub(crate) tenant: String,
+    pub(crate) agent: String,
+    pub(crate) session: String,
+    pub(crate) server: String,
+    pub(crate) tool: String,
+    pub(crate) fingerprint: Fingerprint,
+    pub(crate) started: Instant,
+    /// How many times the call has been sent, counting the rounds in which it supplied input.
+    pub(crate) rounds: u64,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Ids {
+    pub decision: String,
+    pub correlation: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Allowed,
+    Denied,
+    ApprovalRequired,
+    RateLimited,
+    BudgetDenied,
+    Paused,
+}
+
+impl Permit {
+    pub(crate) fn committed(running: Running) -> Self {
+        Self(running)
+    }
+
+    /// Spends the permit on one sending of the call.
+    pub fn spend(self, send: impl FnOnce()) -> Running {
+        send();
+        self.0
+    }
+}
+
+impl Running {
+    pub fn decision_id(&self) -> &str {
+        &self.ids.decision
+    }
+
+    pub fn fingerprint(&self) -> Fingerprint {
+        self.fingerprint
+    }
+}
+
+impl Outcome {
+    pub const ALL: [Self; 6] = [
+        Self::Allowed,
+        Self::Denied,
+        Self::ApprovalRequired,
+        Self::RateLimited,
+        Self::BudgetDenied,
+        Self::Paused,
+    ];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Allowed => "allowed",
+            Self::Denied => "denied",
+            Self::ApprovalRequired => "approval_required",
+            Self::RateLimited => "rate_limited",
+            Self::BudgetDenied => "budget_denied",
+            Self::Paused => "paused",
+        }
+    }
+}

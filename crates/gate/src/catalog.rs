@@ -1,0 +1,51 @@
+//! What servers have said about their tools.
+//!
+//! Listings are also kept in the store, because a client that caches them calls without listing.
+
+use std::collections::HashMap;
+
+use callgate_json::{Document, Json};
+use callgate_policy::{Action, Call, Class};
+use callgate_store::{Store, StoreError};
+
+/// A client can name tools without end, so misses are cached only up to this many entries.
+const MAX_CACHED: usize = 10_000;
+
+/// Classes by tenant, server and tool.
+#[derive(Default)]
+pub(crate) struct Catalog(HashMap<[String; 3], Option<Class>>);
+
+impl Catalog {
+    pub fn remember(&mut self, store: &mut Store, tenant: &str, server: &str, tools: Json<'_>) {
+        let named = || tools.items().filter_map(|tool| Some((tool.text("name")?, tool)));
+        self.0.extend(named().map(|(name, tool)| {
+            ([tenant, server, &name].map(str::to_owned), Class::annotated(tool))
+        }));
+        // This process knows the tools either way, and its next call reports a broken store.
+        let _ = store.write(tenant, |store| {
+            named().try_for_each(|(name, tool)| store.keep_tool(server, &name, tool.raw()))
+        });
+    }
+
+    pub fn annotated_class(
+        &mut self,
+        store: &mut Store,
+        call: &Call<'_>,
+    ) -> Result<Option<Class>, StoreError> {
+        let Action::Tool(tool) = call.action else { return Ok(None) };
+        let key = [&call.caller.tenant, call.server, tool].map(str::to_owned);
+        if let Some(class) = self.0.get(&key) {
+            return Ok(*class);
+        }
+        let definition = match store.read(&call.caller.tenant) {
+            Err(StoreError::Missing(_)) => None,
+            store => store?.tool(call.server, tool)?,
+        };
+        let class =
+            definition.and_then(|text| Class::annotated(Document::parse(text).ok()?.root()));
+        if self.0.len() < MAX_CACHED && tool.len() <= 256 {
+            self.0.insert(key, class);
+        }
+        Ok(class)
+    }
+}

@@ -1,0 +1,186 @@
+//! The gate's state, and the questions that a door may ask without admitting anything.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use callgate_json::Json;
+use callgate_policy::{Call, Caller, Diagnostic, Durability};
+use callgate_store::{Clock, Record, State, Store, StoreError};
+use jiff::Timestamp;
+
+use crate::catalog::Catalog;
+use crate::key::Key;
+use crate::live_policy::{LivePolicy, Surroundings, Version};
+use crate::{Fingerprint, Home};
+
+#[derive(Clone)]
+pub struct Config {
+    pub home: Home,
+    pub store: PathBuf,
+    /// A file or pack that replaces the user's policy.
+    pub policy: Option<PathBuf>,
+    pub allow_tools: Vec<String>,
+    pub deny_tools: Vec<String>,
+    pub clock: Clock,
+    /// Tells the user of trouble that stops no call.
+    pub warn: Arc<dyn Fn(&str) + Send + Sync>,
+}
+
+pub struct Gate {
+    pub(crate) config: Config,
+    inner: Mutex<Inner>,
+}
+
+pub(crate) struct Inner {
+    pub store: Store,
+    pub catalog: Catalog,
+    policy: LivePolicy,
+    key: Option<Key>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum GateError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Policy(#[from] Diagnostic),
+    #[error("the key at {} cannot be read or made ({source}); make its folder writable, or set CALLGATE_HOME to one that is", path.display())]
+    Key { path: PathBuf, source: io::Error },
+}
+
+/// Where the request behind a held call stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    Pending,
+    /// The call should be admitted again, to run or be refused.
+    Answered,
+    /// It ended without an answer.
+    Lapsed,
+}
+
+impl Config {
+    pub fn new(home: Home) -> Self {
+        Self {
+            store: home.store(),
+            home,
+            policy: None,
+            allow_tools: Vec::new(),
+            deny_tools: Vec::new(),
+            clock: Arc::new(Timestamp::now),
+            warn: Arc::new(|_| {}),
+        }
+    }
+}
+
+impl Gate {
+    /// Fails on what waiting cannot mend: no valid policy, or a store that is not ours to use.
+    /// Other trouble with the store is a warning here, and refuses calls for as long as it lasts.
+    pub fn open(config: Config, tenant: &str) -> Result<Self, GateError> {
+        let store = Store::with_clock(config.store.clone(), config.clock.clone());
+        let mut inner = Inner {
+            store,
+            catalog: Catalog::default(),
+            policy: LivePolicy::new(&config),
+            key: None,
+        };
+        match inner.store.read(tenant) {
+            Ok(_) | Err(StoreError::Missing(_)) => {}
+            Err(error @ (StoreError::Newer { .. } | StoreError::Foreign(_))) => {
+                return Err(error.into());
+            }
+            Err(error) => (config.warn)(&format!("calls will be refused: {error}")),
+        }
+        inner.policy(&config, tenant)?;
+        Ok(Self { config, inner: Mutex::new(inner) })
+    }
+
+    pub fn warn(&self, message: &str) {
+        (self.config.warn)(message);
+    }
+
+    pub fn fingerprint(&self, call: &Call<'_>) -> Option<Fingerprint> {
+        let key = self.lock().key(&self.config).ok()?;
+        Some(key.fingerprint(call, &key.digest(call.arguments)))
+    }
+
+    /// Whether the call would be refused whatever its arguments.
+    pub fn always_denies(&self, call: &Call<'_>) -> bool {
+        let version = self.lock().policy(&self.config, &call.caller.tenant);
+        version.is_ok_and(|version| version.policy.always_denies(call))
+    }
+
+    /// Looks at the requests behind held calls. If the store cannot be read they stay pending.
+    pub fn progress(&self, tenant: &str, requests: &[&str]) -> Vec<Progress> {
+        let look = || -> Result<Vec<Progress>, StoreError> {
+            let mut inner = self.lock();
+            let store = inner.store.read(tenant)?;
+            let mut pending = store.pending_ids()?;
+            pending.sort_unstable();
+            let progress = |id: &&str| {
+                if pending.binary_search_by(|other| other.as_str().cmp(id)).is_ok() {
+                    return Ok(Progress::Pending);
+                }
+                Ok(match store.request(id)?.map(|request| request.state) {
+                    Some(State::Approved | State::Denied | State::Consumed) => Progress::Answered,
+                    _ => Progress::Lapsed,
+                })
+            };
+            requests.iter().map(progress).collect()
+        };
+        look().unwrap_or_else(|_| vec![Progress::Pending; requests.len()])
+    }
+
+    /// Ends requests whose time is up, which also erases their arguments.
+    pub fn tidy(&self, tenant: &str) {
+        let store = &mut self.lock().store;
+        if store
+            .read(tenant)
+            .and_then(|store| store.overdue_requests())
+            .is_ok_and(|overdue| !overdue.is_empty())
+        {
+            let _ = store.write(tenant, |store| store.expire_requests());
+        }
+    }
+
+    /// Takes note of one page of a server's tools.
+    pub fn remember_tools(&self, caller: &Caller, server: &str, tools: Json<'_>) {
+        let inner = &mut *self.lock();
+        inner.catalog.remember(&mut inner.store, &caller.tenant, server, tools);
+    }
+
+    /// Records that a message was turned away before it could be judged.
+    pub fn note_rejection(&self, caller: &Caller, server: &str, cause: &'static str) {
+        let record = Record::new("rejection")
+            .with("agent", &caller.agent)
+            .with("session", &caller.session)
+            .with("server", server)
+            .with("cause", cause);
+        let _ = self.lock().store.write(&caller.tenant, |store| store.append(record));
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Inner> {
+        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Inner {
+    pub fn policy(&mut self, config: &Config, tenant: &str) -> Result<Arc<Version>, Diagnostic> {
+        let mut around =
+            Surroundings { store: &mut self.store, tenant, warn: &*config.warn, strict: false };
+        let version = self.policy.current(&mut around)?;
+        self.store.survive_power_loss(version.policy.settings().durability == Durability::Full);
+        Ok(version)
+    }
+
+    pub fn key(&mut self, config: &Config) -> Result<Key, GateError> {
+        let key =
+            self.key.map_or_else(|| Key::load_or_create(&config.home), Ok).map_err(|source| {
+                match source.kind() {
+                    io::ErrorKind::StorageFull => StoreError::Full.into(),
+                    _ => GateError::Key { path: config.home.key(), source },
+                }
+            })?;
+        Ok(*self.key.insert(key))
+    }
+}

@@ -1,0 +1,17 @@
+//! A strict JSON reader that keeps every value's original text.
+//!
+//! The gate must judge exactly what it forwards. General-purpose readers round numbers, pick one
+//! of two duplicate keys and cannot say where a value lies, so this one indexes the text instead
+//! of copying it: a [`Document`] owns the bytes, and a [`Json`] is a cursor into them.
+
+mod canonical;
+mod parse;
+mod string;
+mod value;
+
+pub use parse::{Document, Flaw, MAX_DEPTH, ParseError};
+pub use string::{push_quoted, quoted};
+pub use value::{Json, Kind};
+
+#[cfg(test)]
+mod tests;

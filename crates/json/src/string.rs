@@ -1,0 +1,88 @@
+//! JSON string syntax, in both directions.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+/// Appends `text` as a JSON string, in the one spelling that RFC 8785 prescribes.
+pub fn push_quoted(out: &mut String, mut text: &str) {
+    out.push('"');
+    while let Some((plain, rest)) = text.split_at_checked(plain_run(text.as_bytes())) {
+        out.push_str(plain);
+        let mut rest = rest.chars();
+        match rest.next() {
+            None => break,
+            Some('"') => out.push_str("\\\""),
+            Some('\\') => out.push_str("\\\\"),
+            Some('\u{8}') => out.push_str("\\b"),
+            Some('\t') => out.push_str("\\t"),
+            Some('\n') => out.push_str("\\n"),
+            Some('\u{c}') => out.push_str("\\f"),
+            Some('\r') => out.push_str("\\r"),
+            Some(control) => {
+                let _ = write!(out, "\\u{:04x}", u32::from(control));
+            }
+        }
+        text = rest.as_str();
+    }
+    out.push('"');
+}
+
+/// `text` as a JSON string.
+pub fn quoted(text: &str) -> String {
+    let mut out = String::with_capacity(text.len() + 2);
+    push_quoted(&mut out, text);
+    out
+}
+
+/// The number of leading bytes that are no quote, backslash or control character.
+pub(crate) fn plain_run(bytes: &[u8]) -> usize {
+    let special = |byte: u8| (byte == b'"') | (byte == b'\\') | (byte < 0x20);
+    // Whole blocks are tested without a branch a byte, which the compiler turns into SIMD.
+    let (blocks, _) = bytes.as_chunks::<16>();
+    let clean = |block: &&[u8; 16]| !block.iter().fold(false, |any, &byte| any | special(byte));
+    let skipped = 16 * blocks.iter().take_while(clean).count();
+    skipped + bytes.iter().skip(skipped).take_while(|&&byte| !special(byte)).count()
+}
+
+/// Reads the escape at the start of `bytes`: its character (none for half a surrogate pair) and
+/// its length.
+pub(crate) fn escape(bytes: &[u8]) -> Option<(Option<char>, usize)> {
+    let character = match bytes.get(1)? {
+        b'"' => '"',
+        b'\\' => '\\',
+        b'/' => '/',
+        b'b' => '\u{8}',
+        b'f' => '\u{c}',
+        b'n' => '\n',
+        b'r' => '\r',
+        b't' => '\t',
+        _ => {
+            let units = [Some(code_unit(bytes)?), bytes.get(6..).and_then(code_unit)];
+            let character = char::decode_utf16(units.into_iter().flatten()).next()?.ok();
+            return Some((character, 6 * character.map_or(1, char::len_utf16)));
+        }
+    };
+    Some((Some(character), 2))
+}
+
+fn code_unit(bytes: &[u8]) -> Option<u16> {
+    let digits = bytes.strip_prefix(b"\\u")?.get(..4)?;
+    digits
+        .iter()
+        .try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
+}
+
+/// Decodes the text between the quotes of a validated string.
+pub(crate) fn unescape(mut body: &str) -> Cow<'_, str> {
+    let mut out = String::new();
+    while let Some((plain, rest)) =
+        memchr::memchr(b'\\', body.as_bytes()).and_then(|at| body.split_at_checked(at))
+    {
+        let (character, length) = escape(rest.as_bytes()).unwrap_or((None, 1));
+        out.reserve(body.len());
+        out.push_str(plain);
+        out.push(character.unwrap_or(char::REPLACEMENT_CHARACTER));
+        body = rest.get(length..).unwrap_or_default();
+    }
+    if out.is_empty() { Cow::Borrowed(body) } else { Cow::Owned(out + body) }
+}

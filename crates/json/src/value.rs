@@ -1,0 +1,120 @@
+//! A cursor into a parsed document.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Range;
+
+use crate::parse::Node;
+use crate::string::unescape;
+
+/// One value of a [`Document`](crate::Document). Asking a value for what it is not, such as a
+/// number for its members, gives nothing.
+#[derive(Clone, Copy)]
+pub struct Json<'a> {
+    text: &'a str,
+    nodes: &'a [Node],
+    index: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Null,
+    Bool,
+    Number,
+    String,
+    Array,
+    Object,
+}
+
+impl<'a> Json<'a> {
+    /// `{}`, for arguments that were left out.
+    pub const EMPTY_OBJECT: Json<'static> =
+        Json { text: "{}", nodes: &[Node { start: 0, end: 2, next: 1 }], index: 0 };
+
+    pub(crate) fn at(text: &'a str, nodes: &'a [Node], index: usize) -> Self {
+        Self { text, nodes, index }
+    }
+
+    /// Where the value lies in its document's text.
+    pub fn span(self) -> Range<usize> {
+        let node = self.node();
+        node.start as usize..node.end as usize
+    }
+
+    /// The value exactly as it was written.
+    pub fn raw(self) -> &'a str {
+        self.text.get(self.span()).unwrap_or_default()
+    }
+
+    pub fn kind(self) -> Kind {
+        match self.text.as_bytes().get(self.node().start as usize) {
+            Some(b'{') => Kind::Object,
+            Some(b'[') => Kind::Array,
+            Some(b'"') => Kind::String,
+            Some(b't' | b'f') => Kind::Bool,
+            Some(b'n') | None => Kind::Null,
+            Some(_) => Kind::Number,
+        }
+    }
+
+    pub fn as_str(self) -> Option<Cow<'a, str>> {
+        Some(unescape(self.raw().strip_prefix('"')?.strip_suffix('"')?))
+    }
+
+    pub fn as_bool(self) -> Option<bool> {
+        self.raw().parse().ok()
+    }
+
+    pub fn as_u64(self) -> Option<u64> {
+        self.raw().parse().ok()
+    }
+
+    /// The member named `key`. Of duplicates this is the last, as in JavaScript and Python.
+    pub fn get(self, key: &str) -> Option<Self> {
+        self.members().filter(|(name, _)| name == key).map(|(_, value)| value).last()
+    }
+
+    /// The value reached through nested objects.
+    pub fn dig(self, keys: &[&str]) -> Option<Self> {
+        keys.iter().try_fold(self, |value, key| value.get(key))
+    }
+
+    /// The member named `key`, if it is a string.
+    pub fn text(self, key: &str) -> Option<Cow<'a, str>> {
+        self.get(key)?.as_str()
+    }
+
+    pub fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> + use<'a> {
+        let mut children = self.children(Kind::Object);
+        std::iter::from_fn(move || Some((children.next()?.as_str()?, children.next()?)))
+    }
+
+    pub fn items(self) -> impl Iterator<Item = Self> + use<'a> {
+        self.children(Kind::Array)
+    }
+
+    /// This value and all inside it, keys included, in text order.
+    pub fn descendants(self) -> impl Iterator<Item = Self> + use<'a> {
+        (self.index..self.node().next as usize).map(move |index| Self { index, ..self })
+    }
+
+    fn children(self, of: Kind) -> impl Iterator<Item = Self> + use<'a> {
+        let end = if self.kind() == of { self.node().next as usize } else { 0 };
+        let mut index = self.index + 1;
+        std::iter::from_fn(move || {
+            let child = (index < end).then_some(Self { index, ..self })?;
+            index = child.node().next as usize;
+            Some(child)
+        })
+    }
+
+    fn node(self) -> Node {
+        self.nodes.get(self.index).copied().unwrap_or_default()
+    }
+}
+
+impl fmt::Debug for Json<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.raw())
+    }
+}

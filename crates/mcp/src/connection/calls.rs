@@ -1,0 +1,106 @@
+//! Puts a call to the gate, and acts on the answer. This is the only way a call reaches the server.
+
+use std::time::Instant;
+
+use callgate_gate::{Admission, Permit, Refusal};
+use callgate_json::Document;
+use callgate_policy::{Call, Caller};
+
+use super::{BatchId, Connection, Output, Pending, Stage};
+use crate::id::Id;
+use crate::message::{Invalid, Request};
+use crate::{Enforcer, reply};
+
+pub(super) struct Judged {
+    pub id: Option<Id>,
+    pub admission: Admission,
+    pub shape: Shape,
+}
+
+/// The kind of reply that the client expects.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Shape {
+    ToolResult,
+    TaskHandle,
+    Other,
+}
+
+impl Connection {
+    /// `caller` is that of a held call; a new one has the connection's.
+    pub(super) fn judge(
+        &mut self,
+        request: &Request<'_>,
+        caller: Option<&Caller>,
+        gate: &impl Enforcer,
+    ) -> Result<Judged, Invalid> {
+        let subject = request.subject()?;
+        let trace_id = request.trace_id();
+        let call = self.setup.call(
+            caller.unwrap_or(&self.setup.caller),
+            subject.action(),
+            subject.arguments(),
+        );
+        let call = Call { trace_id: trace_id.as_deref(), ..call };
+        let admission =
+            match self.unfinished.continued_by(request.params, || gate.fingerprint(&call)) {
+                Some(running) => gate.resume(running, &call),
+                None => gate.admit(&call),
+            };
+        let shape = match &*request.method {
+            "tools/call" if request.asks_for_task() => Shape::TaskHandle,
+            "tools/call" => Shape::ToolResult,
+            _ => Shape::Other,
+        };
+        Ok(Judged { id: request.id.clone(), admission, shape })
+    }
+
+    pub(super) fn carry_out(
+        &mut self,
+        judged: Judged,
+        message: Document,
+        batch: Option<BatchId>,
+        now: Instant,
+    ) {
+        let Judged { id, admission, shape } = judged;
+        match (admission, id) {
+            (Admission::Allowed(permit), id) => self.forward(permit, message, id, batch, shape),
+            // A batch has one reply, so holding a member would hold up the others.
+            (Admission::Refused(refusal), Some(id)) if batch.is_none() => {
+                self.hold_or_refuse(id, refusal, message, shape, now)
+            }
+            (Admission::Refused(refusal), id) => {
+                self.answer(batch, id.map(|id| shape.refusal(&id, &refusal)))
+            }
+        }
+    }
+
+    pub(super) fn forward(
+        &mut self,
+        permit: Permit,
+        message: Document,
+        id: Option<Id>,
+        batch: Option<BatchId>,
+        shape: Shape,
+    ) {
+        let running = Box::new(
+            permit.spend(|| self.outputs.push_back(Output::ToServer(message.into_text()))),
+        );
+        match id {
+            Some(id) => {
+                let stage = Stage::Running { running, asked_for_task: shape == Shape::TaskHandle };
+                self.pending.insert(id.key.clone(), Pending { id, batch, stage });
+            }
+            // No reply will come, so its outcome stays unknown.
+            None => self.answer(batch, None),
+        }
+    }
+}
+
+impl Shape {
+    pub fn refusal(self, id: &Id, refusal: &Refusal) -> String {
+        match self {
+            Self::ToolResult => reply::tool_refusal(id, refusal),
+            Self::TaskHandle | Self::Other => reply::error_refusal(id, refusal),
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! One client's conversation with one server, in either protocol era.
+//!
+//! Give every frame to `handle_client` or `handle_server`, call `handle_timeout` once
+//! `next_timeout` has passed, and after each of these drain `poll_output` in order.
+
+mod batches;
+mod calls;
+mod client;
+mod holds;
+mod server;
+mod unfinished;
+
+use std::collections::{HashMap, VecDeque};
+use std::path::PathBuf;
+use std::time::Instant;
+
+use callgate_gate::{Completion, Running, Status};
+use callgate_json::Json;
+use callgate_policy::{Action, Call, Caller};
+
+use self::batches::{BatchId, Batches};
+use self::holds::Held;
+use self::unfinished::Unfinished;
+use crate::Enforcer;
+use crate::id::{Id, IdKey};
+use crate::reply::{self, Code};
+
+pub const MAX_IN_FLIGHT: usize = 10_000;
+
+/// What is fixed for the life of a connection.
+#[derive(Clone, Debug)]
+pub struct Setup {
+    pub caller: Caller,
+    /// Whether the client's own name replaces `caller.agent`.
+    pub agent_from_client: bool,
+    pub server: String,
+    pub cwd: PathBuf,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Output {
+    ToClient(String),
+    ToServer(String),
+    /// A line from the server that is not for the client.
+    Noise(Vec<u8>),
+}
+
+pub struct Connection {
+    setup: Setup,
+    /// The client's unanswered requests. The server's have ids of their own, and are not tracked.
+    pending: HashMap<IdKey, Pending>,
+    /// The held ones among them, oldest first.
+    held: Vec<IdKey>,
+    next_look: Option<Instant>,
+    batches: Batches,
+    unfinished: Unfinished,
+    outputs: VecDeque<Output>,
+    server_gone: bool,
+}
+
+struct Pending {
+    id: Id,
+    batch: Option<BatchId>,
+    stage: Stage,
+}
+
+enum Stage {
+    Held(Box<Held>),
+    Running {
+        running: Box<Running>,
+        asked_for_task: bool,
+    },
+    ListingTools,
+    /// A request about a task. With `fetches_result`, its reply is the task's own result.
+    AboutTask {
+        task: String,
+        fetches_result: bool,
+    },
+    Subscription,
+    Other,
+}
+
+impl Connection {
+    pub fn new(setup: Setup) -> Self {
+        Self {
+            setup,
+            pending: HashMap::new(),
+            held: Vec::new(),
+            next_look: None,
+            batches: Batches::default(),
+            unfinished: Unfinished::default(),
+            outputs: VecDeque::new(),
+            server_gone: false,
+        }
+    }
+
+    pub fn poll_output(&mut self) -> Option<Output> {
+        self.outputs.pop_front()
+    }
+
+    pub fn next_timeout(&self) -> Option<Instant> {
+        self.next_look.into_iter().chain(self.unfinished.next_expiry()).min()
+    }
+
+    pub fn handle_timeout(&mut self, now: Instant, gate: &impl Enforcer) {
+        self.look_at_holds(now, gate);
+        self.unfinished.expire(now, gate);
+    }
+
+    /// Whether the server still owes a reply that will end.
+    pub fn awaits_server(&self) -> bool {
+        self.pending
+            .values()
+            .any(|pending| !matches!(pending.stage, Stage::Held(_) | Stage::Subscription))
+    }
+
+    /// Nothing more will come from the client. Held calls are answered, and will never run.
+    pub fn handle_client_closed(&mut self) {
+        self.release_holds();
+    }
+
+    /// Answers all that is still open. No call is ever sent again, since it may have run.
+    pub fn handle_server_closed(&mut self, gate: &impl Enforcer) {
+        self.server_gone = true;
+        self.release_holds();
+        for (_, pending) in std::mem::take(&mut self.pending) {
+            self.fail(pending, Code::NoReply, "the server stopped before it answered", gate);
+        }
+        self.unfinished.close(gate);
+    }
+
+    fn fail(&mut self, pending: Pending, code: Code, cause: &str, gate: &impl Enforcer) {
+        let mut message = format!("Callgate has no reply to pass on: {cause}.");
+        if let Stage::Running { running, .. } = pending.stage {
+            gate.complete(*running, Completion::without_result(Status::Lost));
+            message.push_str(" The call was sent and may have run.");
+        }
+        self.answer(pending.batch, Some(reply::error(Some(&pending.id), code, &message)));
+    }
+
+    /// Settles one of the client's messages, with a reply if it is due one.
+    fn answer(&mut self, batch: Option<BatchId>, reply: Option<String>) {
+        let message = match batch {
+            Some(batch) => self.batches.settle(batch, reply),
+            None => reply,
+        };
+        self.outputs.extend(message.map(Output::ToClient));
+    }
+}
+
+impl Setup {
+    fn call<'a>(&'a self, caller: &'a Caller, action: Action<'a>, arguments: Json<'a>) -> Call<'a> {
+        Call { caller, server: &self.server, action, arguments, cwd: &self.cwd, trace_id: None }
+    }
+}

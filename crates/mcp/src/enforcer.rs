@@ -1,0 +1,51 @@
+//! All that the protocol logic asks of the world.
+
+use callgate_gate::{Admission, Completion, Fingerprint, Gate, Progress, Running};
+use callgate_json::Json;
+use callgate_policy::{Call, Caller};
+
+/// The gate, as a connection sees it. Each method is documented on [`Gate`].
+pub trait Enforcer {
+    fn admit(&self, call: &Call<'_>) -> Admission;
+    fn resume(&self, running: Running, call: &Call<'_>) -> Admission;
+    fn complete(&self, running: Running, completion: Completion);
+    fn fingerprint(&self, call: &Call<'_>) -> Option<Fingerprint>;
+    fn progress(&self, tenant: &str, requests: &[&str]) -> Vec<Progress>;
+    fn always_denies(&self, call: &Call<'_>) -> bool;
+    fn remember_tools(&self, caller: &Caller, server: &str, tools: Json<'_>);
+    fn note_rejection(&self, caller: &Caller, server: &str, cause: &'static str);
+}
+
+impl Enforcer for Gate {
+    fn admit(&self, call: &Call<'_>) -> Admission {
+        self.admit(call)
+    }
+
+    fn resume(&self, running: Running, call: &Call<'_>) -> Admission {
+        self.resume(running, call)
+    }
+
+    fn complete(&self, running: Running, completion: Completion) {
+        self.complete(running, completion);
+    }
+
+    fn fingerprint(&self, call: &Call<'_>) -> Option<Fingerprint> {
+        self.fingerprint(call)
+    }
+
+    fn progress(&self, tenant: &str, requests: &[&str]) -> Vec<Progress> {
+        self.progress(tenant, requests)
+    }
+
+    fn always_denies(&self, call: &Call<'_>) -> bool {
+        self.always_denies(call)
+    }
+
+    fn remember_tools(&self, caller: &Caller, server: &str, tools: Json<'_>) {
+        self.remember_tools(caller, server, tools);
+    }
+
+    fn note_rejection(&self, caller: &Caller, server: &str, cause: &'static str) {
+        self.note_rejection(caller, server, cause);
+    }
+}

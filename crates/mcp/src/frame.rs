@@ -1,0 +1,104 @@
+//! Splits a byte stream into lines and parses each, in bounded memory.
+
+use callgate_json::{Document, ParseError};
+
+use crate::skim::{Envelope, Skimmer};
+
+pub const DEFAULT_MAX_MESSAGE: usize = 64 << 20;
+
+/// One message, or what is known of a line that is none.
+#[derive(Debug)]
+pub struct Frame(pub(crate) Result<Document, Unreadable>);
+
+#[derive(Debug)]
+pub(crate) struct Unreadable {
+    pub cause: Cause,
+    pub envelopes: Vec<Envelope>,
+    /// Empty for a line that was too large to keep.
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Cause {
+    #[error("it is {0}")]
+    Json(ParseError),
+    #[error("it has {size} bytes ({:.1} MiB), over the limit of {limit} bytes ({:.1} MiB); raise the limit with --max-message or CALLGATE_MAX_MESSAGE", mib(*size), mib(*limit))]
+    TooLarge { size: usize, limit: usize },
+}
+
+#[derive(Debug)]
+pub struct Framer {
+    limit: usize,
+    line: Vec<u8>,
+    /// Takes over from `line` past the limit, with the size so far.
+    overflow: Option<(Skimmer, usize)>,
+}
+
+impl Frame {
+    pub fn parse(mut bytes: Vec<u8>) -> Self {
+        if bytes.starts_with("\u{feff}".as_bytes()) {
+            bytes.drain(..3);
+        }
+        bytes.truncate(bytes.len() - usize::from(bytes.ends_with(b"\r")));
+        Self(Document::from_bytes(bytes).map_err(|(error, bytes)| Unreadable {
+            cause: Cause::Json(error),
+            envelopes: Skimmer::skim(&bytes),
+            bytes,
+        }))
+    }
+}
+
+impl Framer {
+    pub fn new(limit: usize) -> Self {
+        Self { limit, line: Vec::new(), overflow: None }
+    }
+
+    /// Calls `deliver` for each line that `bytes` completes. Blank lines are dropped.
+    pub fn feed(&mut self, mut bytes: &[u8], mut deliver: impl FnMut(Frame)) {
+        while let Some((end, rest)) =
+            memchr::memchr(b'\n', bytes).and_then(|at| bytes.split_at_checked(at))
+        {
+            self.extend(end);
+            self.finish().map(&mut deliver);
+            bytes = rest.get(1..).unwrap_or_default();
+        }
+        self.extend(bytes);
+    }
+
+    /// Ends the current line. At the end of the stream, it need not have a line break.
+    pub fn finish(&mut self) -> Option<Frame> {
+        if let Some((skimmer, size)) = self.overflow.take() {
+            let cause = Cause::TooLarge { size, limit: self.limit };
+            return Some(Frame(Err(Unreadable {
+                cause,
+                envelopes: skimmer.finish(),
+                bytes: Vec::new(),
+            })));
+        }
+        let line = std::mem::take(&mut self.line);
+        (!line.trim_ascii().is_empty()).then(|| Frame::parse(line))
+    }
+
+    fn extend(&mut self, bytes: &[u8]) {
+        if self.overflow.is_none() && self.line.len() + bytes.len() > self.limit {
+            let line = std::mem::take(&mut self.line);
+            self.overflow.insert((Skimmer::default(), line.len())).0.feed(&line);
+        }
+        match &mut self.overflow {
+            Some((skimmer, size)) => {
+                skimmer.feed(bytes);
+                *size += bytes.len();
+            }
+            None if bytes.is_empty() => {}
+            None => {
+                // With room for the line break that is put back when it is forwarded.
+                self.line.reserve(bytes.len() + 1);
+                self.line.extend_from_slice(bytes);
+            }
+        }
+    }
+}
+
+fn mib(bytes: usize) -> f64 {
+    bytes as f64 / f64::from(1 << 20)
+}

@@ -1,0 +1,57 @@
+//! JSON-RPC request ids.
+
+use callgate_json::{Json, Kind};
+
+/// An id as it was spelt, which is how our own replies give it back.
+#[derive(Clone, Debug)]
+pub(crate) struct Id {
+    pub raw: String,
+    pub key: IdKey,
+}
+
+/// An id by value, since a peer may echo `7.0` as `7`. A string never equals a number.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum IdKey {
+    Null,
+    Integer(i128),
+    Float(u64),
+    Text(String),
+}
+
+impl Id {
+    pub fn read(json: Json<'_>) -> Option<Self> {
+        Some(Self { key: IdKey::read(json)?, raw: json.raw().to_owned() })
+    }
+}
+
+impl IdKey {
+    pub fn read(json: Json<'_>) -> Option<Self> {
+        match json.kind() {
+            Kind::Null => Some(Self::Null),
+            Kind::String => Some(Self::Text(json.as_str()?.into_owned())),
+            Kind::Number => Self::number(json.raw()),
+            _ => None,
+        }
+    }
+
+    fn number(text: &str) -> Option<Self> {
+        text.parse().map(Self::Integer).ok().or_else(|| {
+            let float: f64 = text.parse().ok()?;
+            Some(if float.fract() == 0.0 && float.abs() < 1e30 {
+                Self::Integer(float as i128)
+            } else {
+                Self::Float(float.to_bits())
+            })
+        })
+    }
+
+    /// Whether a reply with the id `echoed` can only be meant for this one. Some servers turn
+    /// numbers into strings, which the official clients accept, and JavaScript rounds large ones.
+    pub fn is_mangled_as(&self, echoed: &Self) -> bool {
+        match (self, echoed) {
+            (Self::Integer(sent), Self::Text(text)) => text.parse() == Ok(*sent),
+            (Self::Integer(sent), Self::Integer(rounded)) => *sent as f64 == *rounded as f64,
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! The Model Context Protocol, as a transparent proxy sees it.
+//!
+//! [`Connection`] is the protocol logic. It touches no pipe, socket or clock: a transport such as
+//! [`stdio`] feeds it [`Frame`]s and the time, and carries out its [`Output`]s.
+
+mod connection;
+mod enforcer;
+mod frame;
+mod id;
+mod message;
+mod reply;
+mod skim;
+pub mod stdio;
+
+pub use connection::{Connection, MAX_IN_FLIGHT, Output, Setup};
+pub use enforcer::Enforcer;
+pub use frame::{DEFAULT_MAX_MESSAGE, Frame, Framer};

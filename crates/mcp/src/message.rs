@@ -1,0 +1,206 @@
+//! Reads a client's message strictly: whatever a server might read differently is refused.
+
+use std::borrow::Cow;
+
+use callgate_json::{Document, Json, Kind};
+use callgate_policy::{Action, fold};
+
+use crate::id::Id;
+use crate::reply::Code;
+
+const ENVELOPE_KEYS: &[&str] = &["jsonrpc", "id", "method", "params", "result", "error"];
+const CALL_KEYS: &[&str] =
+    &["name", "uri", "arguments", "task", "requestState", "inputResponses", "_meta"];
+const CALL_METHODS: &[&str] = &["tools/call", "resources/read", "prompts/get"];
+
+/// Requests that do nothing by themselves, and pass without a decision.
+const HOUSEKEEPING: &[&str] = &[
+    "initialize",
+    "server/discover",
+    "ping",
+    "logging/setLevel",
+    "completion/complete",
+    "tools/list",
+    "prompts/list",
+    "resources/list",
+    "resources/templates/list",
+    "resources/subscribe",
+    "resources/unsubscribe",
+    "subscriptions/listen",
+    "tasks/get",
+    "tasks/result",
+    "tasks/list",
+    "tasks/update",
+    "tasks/cancel",
+];
+
+pub(crate) enum ClientMessage<'a> {
+    /// An answer to one of the server's requests.
+    Response,
+    Housekeeping(Request<'a>),
+    /// A request that needs a decision, with or without an id.
+    Call(Request<'a>),
+}
+
+pub(crate) struct Request<'a> {
+    pub id: Option<Id>,
+    pub method: Cow<'a, str>,
+    pub params: Json<'a>,
+}
+
+/// Why a message cannot be judged.
+pub(crate) struct Invalid {
+    pub code: Code,
+    pub message: String,
+}
+
+/// What a call asks for.
+pub(crate) struct Subject<'a> {
+    method: Cow<'a, str>,
+    name: Cow<'a, str>,
+    arguments: Arguments<'a>,
+}
+
+enum Arguments<'a> {
+    Given(Json<'a>),
+    /// An unknown method's parameters, less the `_meta` that differs between retries.
+    Params(Document),
+}
+
+impl<'a> ClientMessage<'a> {
+    pub fn read(document: &'a Document) -> Result<Self, Invalid> {
+        let root = document.root();
+        if let Some(flaw) = document.flaw() {
+            return Err(invalid(format!("{flaw}, so two parsers could read it differently")));
+        }
+        refuse_lookalike_keys(root, ENVELOPE_KEYS)?;
+        let (mut id, mut method, mut params, mut has_outcome) =
+            (None, None, Json::EMPTY_OBJECT, false);
+        for (key, value) in root.members() {
+            match &*key {
+                "id" => {
+                    id = Some(
+                        Id::read(value)
+                            .ok_or_else(|| invalid("its id is not a string or a number"))?,
+                    )
+                }
+                "method" => {
+                    method =
+                        Some(value.as_str().ok_or_else(|| invalid("its method is not a string"))?)
+                }
+                "params" => params = value,
+                "result" | "error" => has_outcome = true,
+                _ => {}
+            }
+        }
+        let method = match (method, has_outcome) {
+            (None, true) => return Ok(Self::Response),
+            (Some(method), false) => method,
+            _ => return Err(invalid("it is neither a JSON-RPC request nor a response")),
+        };
+        if let Some(meant) = lookalike(&method, CALL_METHODS) {
+            return Err(invalid(format!("its method must be spelt exactly `{meant}`")));
+        }
+        let passes = HOUSEKEEPING.contains(&&*method)
+            || (id.is_none() && method.starts_with("notifications/"));
+        let request = Request { id, method, params };
+        Ok(if passes { Self::Housekeeping(request) } else { Self::Call(request) })
+    }
+}
+
+impl<'a> Request<'a> {
+    pub fn subject(&self) -> Result<Subject<'a>, Invalid> {
+        let bad_params = |message: String| Invalid { code: Code::InvalidParams, message };
+        let method = self.method.clone();
+        if !CALL_METHODS.contains(&&*method) {
+            let mut params = String::new();
+            match self.params.kind() {
+                Kind::Object => {
+                    self.params.write_canonical_without("_meta", &mut |part| params.push_str(part))
+                }
+                _ => params = format!(r#"{{"params":{}}}"#, self.params.raw()),
+            }
+            let params = Document::parse(params).map_err(|error| bad_params(error.to_string()))?;
+            return Ok(Subject {
+                name: method.clone(),
+                method,
+                arguments: Arguments::Params(params),
+            });
+        }
+        refuse_lookalike_keys(self.params, CALL_KEYS)?;
+        let key = if method == "resources/read" { "uri" } else { "name" };
+        let name = self
+            .params
+            .text(key)
+            .ok_or_else(|| bad_params(format!("`params.{key}` must be a string")))?;
+        let arguments = self
+            .params
+            .get("arguments")
+            .filter(|arguments| arguments.kind() != Kind::Null)
+            .unwrap_or(Json::EMPTY_OBJECT);
+        if arguments.kind() != Kind::Object {
+            return Err(bad_params("`params.arguments` must be an object".to_owned()));
+        }
+        Ok(Subject { method, name, arguments: Arguments::Given(arguments) })
+    }
+
+    /// The name that the client gives itself, in either era. Nothing vouches for it.
+    pub fn client_name(&self) -> Option<Cow<'a, str>> {
+        let info = match &*self.method {
+            "initialize" => self.params.get("clientInfo"),
+            _ => self.params.dig(&["_meta", "io.modelcontextprotocol/clientInfo"]),
+        };
+        info?.text("name").filter(|name| !name.trim().is_empty())
+    }
+
+    pub fn trace_id(&self) -> Option<String> {
+        let traceparent = self.params.get("_meta")?.text("traceparent")?;
+        let id = traceparent.split('-').nth(1)?;
+        let is_valid =
+            id.len() == 32 && id.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+        (is_valid && id.bytes().any(|byte| byte != b'0')).then(|| id.to_owned())
+    }
+
+    /// Whether the client expects a task handle, and so would choke on a tool result.
+    pub fn asks_for_task(&self) -> bool {
+        self.params.get("task").is_some_and(|task| task.kind() == Kind::Object)
+    }
+}
+
+impl Subject<'_> {
+    pub fn action(&self) -> Action<'_> {
+        match &*self.method {
+            "tools/call" => Action::Tool(&self.name),
+            "resources/read" => Action::Resource(&self.name),
+            "prompts/get" => Action::Prompt(&self.name),
+            other => Action::Method(other),
+        }
+    }
+
+    pub fn arguments(&self) -> Json<'_> {
+        match &self.arguments {
+            Arguments::Given(arguments) => *arguments,
+            Arguments::Params(params) => params.root(),
+        }
+    }
+}
+
+/// Go's JSON reader ignores the case of keys, so it would obey a `Method` that we passed over.
+fn refuse_lookalike_keys(object: Json<'_>, known: &[&'static str]) -> Result<(), Invalid> {
+    match object.members().find_map(|(key, _)| lookalike(&key, known)) {
+        Some(meant) => Err(invalid(format!("the key `{meant}` must be spelt exactly so"))),
+        None => Ok(()),
+    }
+}
+
+fn lookalike(text: &str, known: &[&'static str]) -> Option<&'static str> {
+    if known.contains(&text) {
+        return None;
+    }
+    let folded = fold(text.split('\0').next().unwrap_or(text));
+    known.iter().find(|name| name.eq_ignore_ascii_case(&folded)).copied()
+}
+
+fn invalid(message: impl Into<String>) -> Invalid {
+    Invalid { code: Code::InvalidRequest, message: message.into() }
+}

@@ -1,0 +1,119 @@
+//! Starts the server so that it and its descendants can be ended together.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+pub(super) use self::platform::Family;
+
+pub(super) fn spawn(program: &OsStr, arguments: &[OsString]) -> io::Result<(Child, Family)> {
+    let variable = |name| std::env::var_os(name).unwrap_or_default();
+    let found = cfg!(windows)
+        .then(|| find_with_extension(program, &variable("PATH"), &variable("PATHEXT")))
+        .flatten();
+    let mut command = Command::new(found.as_deref().map_or(program, Path::as_os_str));
+    platform::spawn(command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()))
+}
+
+/// Windows itself finds only `.exe` files, while `npx` and its like are `.cmd` files.
+fn find_with_extension(program: &OsStr, path: &OsStr, extensions: &OsStr) -> Option<PathBuf> {
+    let extensions = extensions.to_str()?.to_ascii_lowercase();
+    let is_bare = Path::new(program).components().count() == 1;
+    let folders: Vec<PathBuf> =
+        if is_bare { std::env::split_paths(path).collect() } else { vec![PathBuf::new()] };
+    folders.iter().find_map(|folder| {
+        let mut candidates =
+            extensions.split(';').filter(|extension| !extension.is_empty()).map(|extension| {
+                let mut name = program.to_owned();
+                name.push(extension);
+                folder.join(name)
+            });
+        candidates.find(|candidate| candidate.is_file())
+    })
+}
+
+#[cfg(unix)]
+mod platform {
+    use std::io;
+    use std::os::unix::process::CommandExt;
+    use std::process::{Child, Command, Stdio};
+
+    use rustix::process::{Pid, Signal, kill_process_group};
+
+    /// Waits for the gate's end of a pipe to close, which happens even if the gate is killed, and
+    /// then ends its own process group. While it lives, the group's id cannot be reused.
+    const WATCHDOG: &str =
+        "trap '' TERM INT HUP; read _; sleep 0.2; kill -s TERM 0; sleep 0.5; kill -s KILL 0";
+
+    /// The server's process group. Dropping it kills every member.
+    pub struct Family {
+        group: Pid,
+        watchdog: Option<Child>,
+    }
+
+    pub fn spawn(command: &mut Command) -> io::Result<(Child, Family)> {
+        let server = command.process_group(0).spawn()?;
+        let group = Pid::from_child(&server);
+        let mut watchdog = Command::new("/bin/sh");
+        watchdog.args(["-c", WATCHDOG]).process_group(group.as_raw_nonzero().get());
+        // Where there is no shell, the server is still ended on every exit but a kill.
+        let watchdog =
+            watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok();
+        Ok((server, Family { group, watchdog }))
+    }
+
+    impl Family {
+        pub fn ask_to_stop(&self) {
+            let _ = kill_process_group(self.group, Signal::TERM);
+        }
+    }
+
+    impl Drop for Family {
+        fn drop(&mut self) {
+            let _ = kill_process_group(self.group, Signal::KILL);
+            let _ = self.watchdog.as_mut().map(Child::wait);
+        }
+    }
+}
+
+#[cfg(windows)]
+mod platform {
+    use std::io;
+    use std::process::{Child, Command};
+
+    use win32job::{ExtendedLimitInfo, Job};
+
+    /// The gate and all its descendants are in one job, which Windows ends when the gate exits.
+    pub struct Family;
+
+    pub fn spawn(command: &mut Command) -> io::Result<(Child, Family)> {
+        let job = Job::create_with_limit_info(ExtendedLimitInfo::new().limit_kill_on_job_close())
+            .map_err(io::Error::other)?;
+        job.assign_current_process().map_err(io::Error::other)?;
+        std::mem::forget(job);
+        Ok((command.spawn()?, Family))
+    }
+
+    impl Family {
+        pub fn ask_to_stop(&self) {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cmd_file_is_found_in_a_folder_with_a_space() {
+        let root = tempfile::tempdir().unwrap();
+        let folder = root.path().join("Program Files");
+        std::fs::create_dir(&folder).unwrap();
+        std::fs::write(folder.join("demo.cmd"), "").unwrap();
+        let path = std::env::join_paths([root.path(), &folder]).unwrap();
+        let find =
+            |program: &str| find_with_extension(program.as_ref(), &path, ".COM;.EXE;.CMD".as_ref());
+        assert_eq!(find("demo"), Some(folder.join("demo.cmd")));
+        assert_eq!(find("other"), None);
+    }
+}

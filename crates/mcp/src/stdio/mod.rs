@@ -1,0 +1,158 @@
+//! The stdio transport: the client is on our standard streams, and the server is our child.
+
+mod child;
+mod outlet;
+mod pipe;
+mod signals;
+mod supervisor;
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::process::ExitStatus;
+use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use callgate_gate::Gate;
+
+use self::outlet::Outlet;
+pub use self::signals::Signals;
+use self::supervisor::Supervisor;
+use crate::{Connection, Frame, Framer, Output, Setup};
+
+/// As large as the main thread's, since conditions are parsed and evaluated recursively.
+const STACK: usize = 8 << 20;
+
+pub struct Launch<'a> {
+    pub program: &'a OsStr,
+    pub arguments: &'a [OsString],
+    pub max_message: usize,
+    pub signals: Signals,
+}
+
+struct Proxy {
+    gate: Gate,
+    tenant: String,
+    connection: Mutex<Connection>,
+    to_client: Outlet,
+    to_server: Outlet,
+    events: Sender<Event>,
+}
+
+enum Event {
+    /// The connection's next timeout has moved up.
+    Wake,
+    ClientClosed,
+    ServerClosed,
+    ServerExited(Option<ExitStatus>),
+    Signal(i32),
+}
+
+/// Runs until the client or the server ends, and returns the exit code to end with. The caller
+/// should then exit: a thread may still be blocked on standard input.
+pub fn run(gate: Gate, setup: Setup, launch: Launch<'_>) -> io::Result<i32> {
+    let (from_client, to_client) = (pipe::duplicate(io::stdin())?, pipe::duplicate(io::stdout())?);
+    let (mut server, family) = child::spawn(launch.program, launch.arguments)?;
+    let (input, output) =
+        server.stdin.take().zip(server.stdout.take()).ok_or(ErrorKind::BrokenPipe)?;
+    let (to_server, from_server) = (pipe::duplicate(input)?, pipe::duplicate(output)?);
+
+    let (events, inbox) = mpsc::channel();
+    let nonblocking = pipe::make_nonblocking(&to_server);
+    let proxy = Arc::new(Proxy {
+        gate,
+        tenant: setup.caller.tenant.clone(),
+        connection: Mutex::new(Connection::new(setup)),
+        to_client: Outlet::new(to_client, false),
+        to_server: Outlet::new(to_server, nonblocking),
+        events,
+    });
+    let Launch { max_message, signals, .. } = launch;
+    proxy.spawn(move |proxy| proxy.read_client(&from_client, max_message))?;
+    proxy.spawn(move |proxy| proxy.read_server(&from_server, max_message))?;
+    proxy.spawn(|proxy| proxy.to_server.serve())?;
+    proxy.spawn(|proxy| {
+        proxy.to_client.serve();
+        proxy.tell(Event::ClientClosed);
+    })?;
+    proxy.spawn(move |proxy| proxy.tell(Event::ServerExited(server.wait().ok())))?;
+    proxy.spawn(move |proxy| signals.forward(|signal| proxy.tell(Event::Signal(signal))))?;
+    Ok(Supervisor::new(&proxy, inbox).run(family))
+}
+
+impl Proxy {
+    fn spawn(self: &Arc<Self>, work: impl FnOnce(&Self) + Send + 'static) -> io::Result<()> {
+        let proxy = self.clone();
+        thread::Builder::new().stack_size(STACK).spawn(move || work(&proxy)).map(drop)
+    }
+
+    fn tell(&self, event: Event) {
+        let _ = self.events.send(event);
+    }
+
+    fn read_client(&self, pipe: &File, max_message: usize) {
+        read_frames(pipe, max_message, |frame| {
+            self.drive(|connection| connection.handle_client(frame, Instant::now(), &self.gate));
+            self.to_server.nudge();
+            self.to_client.nudge();
+            let patience = Duration::from_millis(200);
+            while !(self.to_server.has_room(patience) && self.to_client.has_room(patience)) {
+                if pipe::hung_up(pipe) {
+                    self.tell(Event::ClientClosed);
+                }
+            }
+        });
+        self.tell(Event::ClientClosed);
+    }
+
+    fn read_server(&self, pipe: &File, max_message: usize) {
+        read_frames(pipe, max_message, |frame| {
+            self.drive(|connection| connection.handle_server(frame, Instant::now(), &self.gate));
+            self.to_server.nudge();
+            self.to_client.flush();
+            while !self.to_client.has_room(Duration::from_secs(60)) {}
+        });
+        self.tell(Event::ServerClosed);
+    }
+
+    /// Lines are queued while the connection is locked, which keeps their order, and written after.
+    fn drive<T>(&self, step: impl FnOnce(&mut Connection) -> T) -> T {
+        let mut noise = Vec::new();
+        let mut connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        let timeout = connection.next_timeout();
+        let value = step(&mut connection);
+        while let Some(output) = connection.poll_output() {
+            match output {
+                Output::ToClient(message) => self.to_client.push(message),
+                Output::ToServer(message) => self.to_server.push(message),
+                Output::Noise(line) => noise.extend(line.into_iter().chain([b'\n'])),
+            }
+        }
+        let moved_up = connection
+            .next_timeout()
+            .is_some_and(|next| timeout.is_none_or(|before| next < before));
+        drop(connection);
+        if moved_up {
+            self.tell(Event::Wake);
+        }
+        if !noise.is_empty() {
+            let _ = io::stderr().write_all(&noise);
+        }
+        value
+    }
+}
+
+fn read_frames(mut pipe: &File, max_message: usize, mut deliver: impl FnMut(Frame)) {
+    let mut framer = Framer::new(max_message);
+    let mut buffer = vec![0; 64 << 10];
+    loop {
+        match pipe.read(&mut buffer) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) if error.kind() == ErrorKind::WouldBlock => pipe::wait_readable(pipe),
+            Ok(0) | Err(_) => return framer.finish().into_iter().for_each(deliver),
+            Ok(count) => framer.feed(buffer.get(..count).unwrap_or_default(), &mut deliver),
+        }
+    }
+}

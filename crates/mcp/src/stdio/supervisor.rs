@@ -1,0 +1,145 @@
+//! The main thread: runs the connection's timers, then brings everything to an end in order.
+
+use std::process::ExitStatus;
+use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
+
+use super::child::Family;
+use super::{Event, Proxy};
+
+// Clients wait two seconds after closing our input, and two more after SIGTERM.
+/// How long the server gets to exit by itself once its input is closed.
+const GRACE: Duration = Duration::from_secs(1);
+/// The same while it still owes replies, as when requests were piped in.
+const GRACE_FOR_REPLIES: Duration = Duration::from_millis(2500);
+const GRACE_AFTER_TERM: Duration = Duration::from_millis(500);
+
+const TIDY_EVERY: Duration = Duration::from_secs(30);
+const BEAT: Duration = Duration::from_millis(50);
+
+pub(super) struct Supervisor<'a> {
+    proxy: &'a Proxy,
+    inbox: Receiver<Event>,
+    client_closed: bool,
+    server_closed: bool,
+    server_exited: bool,
+    status: Option<ExitStatus>,
+    signal: Option<i32>,
+}
+
+impl<'a> Supervisor<'a> {
+    pub fn new(proxy: &'a Proxy, inbox: Receiver<Event>) -> Self {
+        Self {
+            proxy,
+            inbox,
+            client_closed: false,
+            server_closed: false,
+            server_exited: false,
+            status: None,
+            signal: None,
+        }
+    }
+
+    pub fn run(mut self, family: Family) -> i32 {
+        self.serve();
+        let server_left_first = !self.client_closed && self.signal.is_none();
+        self.proxy.drive(|connection| connection.handle_client_closed());
+        self.proxy.to_server.close();
+        if self.server_closed {
+            self.answer_the_rest();
+        }
+        self.proxy.to_client.nudge();
+
+        self.wait_for_exit();
+        let status = self.status;
+        family.ask_to_stop();
+        self.wait(GRACE_AFTER_TERM, |this| this.server_exited && this.server_closed);
+        drop(family);
+        self.deliver_last_output();
+
+        match (self.signal, status) {
+            (Some(signal), _) => 128 + signal,
+            (None, Some(status)) => status.code().unwrap_or(1),
+            (None, None) => i32::from(server_left_first),
+        }
+    }
+
+    fn serve(&mut self) {
+        let proxy = self.proxy;
+        let mut next_tidy = Instant::now() + TIDY_EVERY;
+        while !(self.client_closed
+            || self.server_closed
+            || self.server_exited
+            || self.signal.is_some())
+        {
+            let now = Instant::now();
+            if now >= next_tidy {
+                proxy.gate.tidy(&proxy.tenant);
+                next_tidy = now + TIDY_EVERY;
+            }
+            let timeout = proxy.drive(|connection| {
+                connection.handle_timeout(now, &proxy.gate);
+                connection.next_timeout()
+            });
+            proxy.to_server.nudge();
+            proxy.to_client.nudge();
+            self.receive(timeout.unwrap_or(next_tidy).min(next_tidy));
+        }
+    }
+
+    fn wait_for_exit(&mut self) {
+        let over = |this: &Self| this.server_exited || this.signal.is_some();
+        self.wait(GRACE, over);
+        let deadline = Instant::now() + (GRACE_FOR_REPLIES - GRACE);
+        while !over(self)
+            && Instant::now() < deadline
+            && self.proxy.drive(|connection| connection.awaits_server())
+        {
+            self.wait(BEAT, over);
+        }
+    }
+
+    /// What the server wrote before it ended still reaches a client that is slow to read it.
+    fn deliver_last_output(&mut self) {
+        loop {
+            self.wait_for_client();
+            self.wait(4 * BEAT, |this| this.server_closed);
+            if self.server_closed
+                || self.signal.is_some()
+                || self.proxy.to_client.is_idle(Duration::ZERO)
+            {
+                break;
+            }
+        }
+        self.answer_the_rest();
+        self.wait_for_client();
+    }
+
+    fn wait_for_client(&mut self) {
+        while !self.proxy.to_client.is_idle(BEAT) && self.signal.is_none() {
+            self.receive(Instant::now());
+        }
+    }
+
+    fn answer_the_rest(&self) {
+        self.proxy.drive(|connection| connection.handle_server_closed(&self.proxy.gate));
+        self.proxy.to_client.nudge();
+    }
+
+    fn wait(&mut self, patience: Duration, over: impl Fn(&Self) -> bool) {
+        let deadline = Instant::now() + patience;
+        while !over(self) && Instant::now() < deadline {
+            self.receive(deadline);
+        }
+    }
+
+    fn receive(&mut self, deadline: Instant) {
+        match self.inbox.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            Ok(Event::Wake) | Err(_) => {}
+            Ok(Event::ClientClosed) => self.client_closed = true,
+            Ok(Event::ServerClosed) => self.server_closed = true,
+            Ok(Event::ServerExited(status)) => (self.server_exited, self.status) = (true, status),
+            Ok(Event::Signal(signal)) => self.signal = Some(signal),
+        }
+    }
+}

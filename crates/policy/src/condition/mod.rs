@@ -1,0 +1,93 @@
+//! `when` expressions: CEL behind a wrapper that turns every surprise into an error.
+
+mod arguments;
+mod functions;
+mod prepare;
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use cel::{ExecutionError, Value};
+
+use self::prepare::{Mistake, Prepared, prepare};
+use crate::load::Source;
+use crate::{Action, Call, Diagnostic};
+
+const VARIABLES: &[&str] =
+    &["args", "server", "tool", "resource", "prompt", "agent", "role", "tenant"];
+
+#[derive(Debug)]
+pub(crate) struct Condition {
+    pub source: Arc<str>,
+    file: Arc<Source>,
+    span: Range<usize>,
+    prepared: OnceLock<Result<Prepared, Mistake>>,
+}
+
+impl Condition {
+    pub fn new(source: &str, file: Arc<Source>, span: Range<usize>) -> Self {
+        Self { source: source.trim().into(), file, span, prepared: OnceLock::new() }
+    }
+
+    pub fn check(&self) -> Result<(), Diagnostic> {
+        let Err(mistake) = self.prepared() else { return Ok(()) };
+        let written = self.file.text.get(self.span.clone()).unwrap_or_default();
+        let span = mistake.culprit.as_ref().and_then(|culprit| {
+            let start = self.span.start + written.find(culprit.as_str())?;
+            Some(start..start + culprit.len())
+        });
+        Err(self.file.error(span.unwrap_or(self.span.clone()), &mistake.message, &mistake.help))
+    }
+
+    pub fn evaluate(&self, call: &Call<'_>) -> Result<bool, String> {
+        let prepared = self.prepared().as_ref().map_err(|mistake| mistake.message.clone())?;
+        let (args, bytes) = arguments::convert(call.arguments, prepared)?;
+        let mut scope = functions::ROOT.new_inner_scope();
+        scope.add_variable_from_value("args", args);
+        for &name in &prepared.variables {
+            scope.add_variable_from_value(name, variable(name, call).to_owned());
+        }
+        functions::reset_budget(bytes);
+        match scope.resolve(&prepared.expression) {
+            Ok(Value::Bool(holds)) => Ok(holds),
+            Ok(_) => Err("its result is not true or false".to_owned()),
+            Err(error) => Err(describe(error, prepared)),
+        }
+    }
+
+    fn prepared(&self) -> &Result<Prepared, Mistake> {
+        self.prepared.get_or_init(|| prepare(&self.source))
+    }
+}
+
+fn variable<'a>(name: &str, call: &Call<'a>) -> &'a str {
+    match (name, call.action) {
+        ("tool", Action::Tool(value))
+        | ("resource", Action::Resource(value))
+        | ("prompt", Action::Prompt(value)) => value,
+        ("server", _) => call.server,
+        ("agent", _) => &call.caller.agent,
+        ("role", _) => call.caller.role.as_deref().unwrap_or_default(),
+        ("tenant", _) => &call.caller.tenant,
+        _ => "",
+    }
+}
+
+/// CEL's own messages quote values, which may be secret, so they are never passed on.
+fn describe(error: ExecutionError, prepared: &Prepared) -> String {
+    match error {
+        ExecutionError::NoSuchKey(key) if prepared.mentions.contains(key.as_str()) => {
+            format!("the call has no argument `{key}`")
+        }
+        ExecutionError::NoSuchKey(_) | ExecutionError::IndexOutOfBounds(_) => {
+            "it reads a key or position that the arguments lack".to_owned()
+        }
+        ExecutionError::FunctionError { function, message } if function == functions::OURS => {
+            message
+        }
+        ExecutionError::DivisionByZero(_)
+        | ExecutionError::RemainderByZero(_)
+        | ExecutionError::Overflow(..) => "its arithmetic overflows or divides by zero".to_owned(),
+        _ => functions::WRONG_TYPE.to_owned(),
+    }
+}

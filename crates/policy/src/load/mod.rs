@@ -1,0 +1,137 @@
+//! Builds a layer from a file and all that it includes.
+
+mod diagnostic;
+mod file;
+mod selectors;
+mod table;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub(crate) use self::diagnostic::suggest;
+pub use self::diagnostic::{Diagnostic, Source};
+pub use self::table::parse_duration;
+use self::table::{Field, Table};
+use crate::layer::Contents;
+use crate::{Layer, Tier};
+
+pub const MAX_POLICY_BYTES: u64 = 4 << 20;
+/// Also ends a cycle of includes that is spelt differently each time round.
+const MAX_FILES: usize = 64;
+
+const PACKS: &[(&str, &str)] = &[("builtin:starter", include_str!("../../packs/starter.toml"))];
+
+/// Where policy text comes from.
+pub trait Sources {
+    /// The file's text, or the reason that it cannot be read.
+    fn read(&mut self, path: &Path) -> Result<String, String>;
+    /// The folder that `~` stands for.
+    fn home(&self) -> Option<&Path>;
+}
+
+impl Layer {
+    /// Loads a file, or a pack by its `builtin:` name. See also [`Layer::check_conditions`].
+    pub fn load(tier: Tier, name: &Path, sources: &mut dyn Sources) -> Result<Self, Diagnostic> {
+        let mut loader = Loader { sources, files: 0, open: Vec::new() };
+        let source = loader.open(name)?;
+        Ok(Self::new(tier, loader.read(&source)?))
+    }
+}
+
+struct Loader<'a> {
+    sources: &'a mut dyn Sources,
+    files: usize,
+    /// The chain of files that led to the one being read.
+    open: Vec<String>,
+}
+
+impl Loader<'_> {
+    fn open(&mut self, name: &Path) -> Result<Arc<Source>, Diagnostic> {
+        let whole_file = |message: String, help: String| Diagnostic {
+            source: Arc::new(Source::file(name.to_owned(), String::new())),
+            span: None,
+            message,
+            help,
+        };
+        if let Some(pack) = pack_name(name) {
+            let names: Vec<&str> = PACKS.iter().map(|(name, _)| *name).collect();
+            let (name, text) = PACKS.iter().find(|(name, _)| *name == pack).ok_or_else(|| {
+                whole_file("there is no such pack".to_owned(), suggest(&pack, &names))
+            })?;
+            return Ok(Arc::new(Source::built_in(name, (*text).to_owned())));
+        }
+        let text = self
+            .sources
+            .read(name)
+            .map_err(|cause| whole_file(cause, "mend the file, or its path".to_owned()))?;
+        // Editors empty a file before they write it; that moment must not count as a policy.
+        if text.is_empty() {
+            return Err(whole_file(
+                "the file is empty".to_owned(),
+                "start it with version = 1".to_owned(),
+            ));
+        }
+        Ok(Arc::new(Source::file(name.to_owned(), text)))
+    }
+
+    fn read(&mut self, source: &Arc<Source>) -> Result<Contents, Diagnostic> {
+        let file = self.files;
+        self.files += 1;
+        let entries = table::parse(source)?;
+        let root = Table::root(source, &entries);
+        file::check_shape(&root)?;
+
+        let mut contents = Contents { sources: vec![source.clone()], ..Contents::default() };
+        self.open.push(source.name.clone());
+        for included in root.list("include", |field| self.include(field))? {
+            contents.merge(included);
+        }
+        self.open.pop();
+        file::apply(&root, file, &mut contents)?;
+        Ok(contents)
+    }
+
+    fn include(&mut self, field: Field<'_>) -> Result<Contents, Diagnostic> {
+        let text = field.text()?;
+        let path: PathBuf = match (text.strip_prefix("~/"), self.sources.home()) {
+            _ if pack_name(Path::new(text)).is_some() => text.into(),
+            (Some(rest), Some(home)) => home.join(rest),
+            _ => {
+                let folder = field.source.path.as_deref().and_then(Path::parent);
+                folder.unwrap_or(Path::new("")).join(text).components().collect()
+            }
+        };
+        let source = self.open(&path).map_err(|error| Diagnostic {
+            source: field.source.clone(),
+            span: Some(field.span()),
+            message: format!("cannot include {}: {}", path.display(), error.message),
+            help: error.help,
+        })?;
+        if self.open.contains(&source.name) || self.files >= MAX_FILES {
+            let message = format!("this include goes round in a circle, or past {MAX_FILES} files");
+            return Err(field.error(&message, "remove it"));
+        }
+        self.read(&source)
+    }
+}
+
+fn pack_name(name: &Path) -> Option<String> {
+    let name = name.to_str()?.to_ascii_lowercase().replace(' ', "");
+    name.starts_with("builtin:").then_some(name)
+}
+
+impl Contents {
+    /// Joins two included files. Where they disagree the stricter wins, so order does not matter.
+    fn merge(&mut self, other: Self) {
+        self.default = self
+            .default
+            .take()
+            .into_iter()
+            .chain(other.default)
+            .max_by_key(|default| default.decision);
+        self.stated = other.stated.tightened(&self.stated);
+        self.rules.extend(other.rules);
+        self.sources.extend(other.sources);
+        self.conditions.extend(other.conditions);
+    }
+}

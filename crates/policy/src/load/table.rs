@@ -1,0 +1,222 @@
+//! Typed access to TOML values, with errors that underline the value at fault.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::{Span, SpanRelativeTo};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::{Diagnostic, Source, suggest};
+
+/// Longer durations are surely mistakes, and would overflow time arithmetic.
+const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+
+#[derive(Clone)]
+pub(crate) struct Table<'a> {
+    pub source: &'a Arc<Source>,
+    pub span: Range<usize>,
+    entries: &'a DeTable<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Field<'a> {
+    pub source: &'a Arc<Source>,
+    pub key: &'a str,
+    value: &'a Spanned<DeValue<'a>>,
+}
+
+/// Reads `45s`, `15m`, `1h 30m` or `30d`.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    let text = text.trim().to_ascii_lowercase();
+    let span: Span = if text == "0" { Span::new() } else { text.parse().ok()? };
+    let duration = span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
+    Duration::try_from(duration).ok().filter(|duration| *duration <= MAX_DURATION)
+}
+
+pub(crate) fn parse(source: &Arc<Source>) -> Result<DeTable<'_>, Diagnostic> {
+    DeTable::parse(&source.text).map(Spanned::into_inner).map_err(|error| {
+        let span = error.span().unwrap_or_default();
+        let line = source.text.lines().nth(source.line(span.start) - 1).unwrap_or_default();
+        source.error(span, &format!("not valid TOML: {}", error.message()), syntax_help(line))
+    })
+}
+
+fn syntax_help(line: &str) -> &'static str {
+    if line.contains('\0') {
+        "the file looks like UTF-16; save it as UTF-8"
+    } else if line.contains(['“', '”', '‘', '’', '„']) {
+        "this line has curly quotes; use straight ones (\")"
+    } else if line.contains(|c: char| {
+        (c.is_whitespace() && !c.is_ascii()) || matches!(c, '\u{200b}' | '\u{feff}')
+    }) {
+        "this line has a non-breaking or invisible space; retype it with plain spaces"
+    } else if line.contains('\r') {
+        "lines end in a lone carriage return; save the file with LF or CRLF line ends"
+    } else if line.contains('\\') {
+        "inside double quotes a backslash starts an escape; use 'single quotes' or forward slashes"
+    } else {
+        "write each key once, as key = \"value\", with text in quotes"
+    }
+}
+
+impl<'a> Table<'a> {
+    pub fn root(source: &'a Arc<Source>, entries: &'a DeTable<'a>) -> Self {
+        Self { source, span: 0..0, entries }
+    }
+
+    /// Fails on the first key that is in none of the lists.
+    pub fn only(&self, known: &[&[&str]]) -> Result<(), Diagnostic> {
+        let is_known = |key: &str| known.iter().any(|keys| keys.contains(&key));
+        let unknown = self.entries.keys().filter(|key| !is_known(key.get_ref()));
+        let Some(key) = unknown.min_by_key(|key| key.span().start) else { return Ok(()) };
+        let name = key.get_ref().as_ref();
+        let help = if super::file::SETTING_KEYS.contains(&name) {
+            format!("`{name}` belongs at the top of the file, above the first [table]")
+        } else {
+            suggest(name, &known.concat())
+        };
+        Err(self.source.error(key.span(), &format!("unknown key `{name}`"), &help))
+    }
+
+    pub fn get(&self, key: &'a str) -> Option<Field<'a>> {
+        self.entries.get(key).map(|value| Field { source: self.source, key, value })
+    }
+
+    pub fn optional<T>(
+        &self,
+        key: &'a str,
+        read: impl FnOnce(Field<'a>) -> Result<T, Diagnostic>,
+    ) -> Result<Option<T>, Diagnostic> {
+        self.get(key).map(read).transpose()
+    }
+
+    pub fn required(&self, key: &'a str, example: &str) -> Result<Field<'a>, Diagnostic> {
+        self.get(key).ok_or_else(|| {
+            self.error(
+                &format!("`{key}` is missing here"),
+                &format!("add a line such as {key} = {example}"),
+            )
+        })
+    }
+
+    /// Reads a key that takes one value or a list of them. An absent key gives an empty list.
+    pub fn list<T>(
+        &self,
+        key: &'a str,
+        read: impl FnMut(Field<'a>) -> Result<T, Diagnostic>,
+    ) -> Result<Vec<T>, Diagnostic> {
+        self.get(key).into_iter().flat_map(Field::one_or_many).map(read).collect()
+    }
+
+    pub fn fields(&self) -> impl Iterator<Item = Field<'a>> + use<'a> {
+        let source = self.source;
+        self.entries.iter().map(move |(key, value)| Field { source, key: key.get_ref(), value })
+    }
+
+    pub fn location(&self) -> String {
+        self.source.location(self.span.start)
+    }
+
+    pub fn error(&self, message: &str, help: &str) -> Diagnostic {
+        self.source.error(self.span.clone(), message, help)
+    }
+}
+
+impl<'a> Field<'a> {
+    pub fn span(self) -> Range<usize> {
+        self.value.span()
+    }
+
+    pub fn error(self, message: &str, help: &str) -> Diagnostic {
+        self.source.error(self.span(), message, help)
+    }
+
+    pub fn one_or_many(self) -> Vec<Self> {
+        match self.value.get_ref().as_array() {
+            Some(items) => items.iter().map(|value| Self { value, ..self }).collect(),
+            None => vec![self],
+        }
+    }
+
+    /// Text that is not blank, without its outer spaces.
+    pub fn text(self) -> Result<&'a str, Diagnostic> {
+        match self.value.get_ref().as_str().map(str::trim) {
+            Some("") => {
+                Err(self
+                    .error(&format!("`{}` is empty", self.key), "give it a value, or remove it"))
+            }
+            Some(text) => Ok(text),
+            None => Err(self.wrong_type("text", "put the value in quotes")),
+        }
+    }
+
+    pub fn string(self) -> Result<String, Diagnostic> {
+        self.text().map(|text| crate::name::composed(text).into_owned())
+    }
+
+    pub fn boolean(self) -> Result<bool, Diagnostic> {
+        self.value
+            .get_ref()
+            .as_bool()
+            .ok_or_else(|| self.wrong_type("true or false", "write it without quotes"))
+    }
+
+    pub fn count(self) -> Result<u64, Diagnostic> {
+        let integer = self.value.get_ref().as_integer();
+        integer
+            .and_then(|integer| u64::from_str_radix(integer.as_str(), integer.radix()).ok())
+            .ok_or_else(|| {
+                self.wrong_type(
+                    "a whole number, 0 or more",
+                    "write it without quotes or a decimal point",
+                )
+            })
+    }
+
+    /// One of a fixed set of words, in any letter case.
+    pub fn choice<T: Copy>(self, choices: &[(&str, T)]) -> Result<T, Diagnostic> {
+        let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
+        let text =
+            self.text().map_err(|error| Diagnostic { help: suggest("", &names), ..error })?;
+        let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
+        found.map(|(_, value)| *value).ok_or_else(|| {
+            self.error(
+                &format!("`{text}` is not a value of `{}`", self.key),
+                &suggest(text, &names),
+            )
+        })
+    }
+
+    pub fn duration(self) -> Result<Duration, Diagnostic> {
+        let duration = self.value.get_ref().as_str().and_then(parse_duration);
+        duration.ok_or_else(|| {
+            self.wrong_type(
+                "a duration",
+                "write a number and a unit in quotes: \"45s\", \"15m\", \"2h\" or \"30d\"",
+            )
+        })
+    }
+
+    /// A duration in which something can happen.
+    pub fn lifetime(self) -> Result<Duration, Diagnostic> {
+        match self.duration()? {
+            Duration::ZERO => Err(self
+                .error(&format!("`{}` cannot be zero", self.key), "use a duration such as \"5m\"")),
+            duration => Ok(duration),
+        }
+    }
+
+    pub fn table(self) -> Result<Table<'a>, Diagnostic> {
+        let entries = self.value.get_ref().as_table();
+        let entries = entries.ok_or_else(|| {
+            self.wrong_type("a table", "write it as { key = \"value\" } or under a [heading]")
+        })?;
+        Ok(Table { source: self.source, span: self.span(), entries })
+    }
+
+    fn wrong_type(self, wanted: &str, help: &str) -> Diagnostic {
+        self.error(&format!("`{}` must be {wanted}", self.key), help)
+    }
+}

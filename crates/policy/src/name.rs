@@ -1,0 +1,101 @@
+//! Name globs, and the spellings that a server might take for the same name.
+
+use std::borrow::Cow;
+
+use percent_encoding::percent_decode_str;
+use unicode_normalization::UnicodeNormalization;
+use url::Url;
+use wildmatch::WildMatch;
+
+use crate::Truth;
+
+/// A name from a call, prepared once for many globs.
+#[derive(Debug)]
+pub(crate) struct Name<'a> {
+    exact: Cow<'a, str>,
+    pub folded: Cow<'a, str>,
+}
+
+/// A pattern with `*` and `?`.
+#[derive(Clone, Debug)]
+pub(crate) struct Glob {
+    exact: WildMatch,
+    folded: WildMatch,
+    /// The folded text before the first wildcard.
+    pub prefix: String,
+    pub width: Width,
+}
+
+/// How much a glob covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Width {
+    Exact,
+    Partial,
+    Everything,
+}
+
+impl<'a> Name<'a> {
+    pub fn new(text: &'a str) -> Self {
+        Self { exact: composed(text), folded: fold(text) }
+    }
+}
+
+impl Glob {
+    pub fn new(pattern: &str) -> Self {
+        let pattern = composed(pattern.trim());
+        let folded = fold(&pattern);
+        let prefix = folded.split(['*', '?']).next().unwrap_or_default().to_owned();
+        let width = if prefix == folded {
+            Width::Exact
+        } else if folded.chars().all(|character| character == '*') {
+            Width::Everything
+        } else {
+            Width::Partial
+        };
+        Self { exact: WildMatch::new(&pattern), folded: WildMatch::new(&folded), prefix, width }
+    }
+
+    /// A name that differs only in letter case or outer spaces is in doubt: some servers ignore
+    /// the difference and some do not.
+    pub fn test(&self, name: &Name<'_>) -> Truth {
+        if !name.folded.starts_with(&self.prefix) || !self.folded.matches(&name.folded) {
+            Truth::No
+        } else if self.exact.matches(&name.exact) {
+            Truth::Yes
+        } else {
+            Truth::Doubt
+        }
+    }
+
+    /// Tests a URI both as written and as a server would resolve it. Where the two disagree, as
+    /// for `docs://public/../private`, the match is in doubt.
+    pub fn test_uri(&self, uri: &str) -> Truth {
+        let written = self.test(&Name::new(uri));
+        let decoded = percent_decode_str(uri).decode_utf8_lossy();
+        let normal = Url::parse(&decoded).map_or_else(|_| decoded.to_string(), String::from);
+        let normal = self.test(&Name::new(&percent_decode_str(&normal).decode_utf8_lossy()));
+        let climbs = decoded.split(['/', '\\']).any(|segment| segment == "..");
+        match written.max(normal) {
+            Truth::Yes if climbs => Truth::Doubt,
+            either => either,
+        }
+    }
+}
+
+/// Unicode's composed form, since editors and file systems disagree on how to store accents.
+pub(crate) fn composed(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() { Cow::Borrowed(text) } else { Cow::Owned(text.nfc().collect()) }
+}
+
+/// Removes differences of case, accent storage and outer spaces. Going through upper case also
+/// catches `ſ` and the Kelvin sign, which Go's JSON reader takes for `s` and `k`.
+pub fn fold(text: &str) -> Cow<'_, str> {
+    let text = text.trim();
+    if !text.is_ascii() {
+        Cow::Owned(text.nfc().flat_map(char::to_uppercase).flat_map(char::to_lowercase).collect())
+    } else if text.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        Cow::Owned(text.to_ascii_lowercase())
+    } else {
+        Cow::Borrowed(text)
+    }
+}

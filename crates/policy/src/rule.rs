@@ -1,0 +1,73 @@
+//! A rule: which calls it selects, and what it says about them.
+
+use std::sync::Arc;
+
+use crate::selector::Selector;
+
+/// Ordered by strictness.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Decision {
+    Allow,
+    Ask,
+    Deny,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Risk {
+    Low,
+    Medium,
+    High,
+    Critical,
+}
+
+/// What a rule says, apart from what it selects. Defaults and flags speak in the same form.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ruling {
+    pub name: String,
+    pub decision: Decision,
+    pub reason: Option<String>,
+    pub instead: Option<String>,
+    pub risk: Option<Risk>,
+    /// `file:line`, for what was written in a policy.
+    pub source: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Rule {
+    pub ruling: Arc<Ruling>,
+    pub selector: Selector,
+    /// Which file of its layer the rule stands in.
+    pub file: usize,
+}
+
+impl Ruling {
+    pub(crate) fn built_in(name: &str, decision: Decision, reason: impl Into<String>) -> Self {
+        let (name, reason) = (name.to_owned(), Some(reason.into()));
+        Self { name, decision, reason, instead: None, risk: None, source: None }
+    }
+}
+
+impl Decision {
+    pub const ALL: [Self; 3] = [Self::Allow, Self::Ask, Self::Deny];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Allow => "allow",
+            Self::Ask => "ask",
+            Self::Deny => "deny",
+        }
+    }
+}
+
+impl Risk {
+    pub const ALL: [Self; 4] = [Self::Low, Self::Medium, Self::High, Self::Critical];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Low => "low",
+            Self::Medium => "medium",
+            Self::High => "high",
+            Self::Critical => "critical",
+        }
+    }
+}

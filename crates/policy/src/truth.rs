@@ -1,0 +1,47 @@
+//! Three-valued logic, so that doubt can close the gate.
+
+use std::ops::Not;
+
+/// Whether a selector holds. `deny` and `ask` rules match unless it is `No`; `allow` rules match
+/// only when it is `Yes`. Negation keeps doubt, so a failing `except` exempts nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Truth {
+    No,
+    Doubt,
+    Yes,
+}
+
+impl Truth {
+    pub(crate) fn and(self, other: impl FnOnce() -> Self) -> Self {
+        if self == Self::No { self } else { self.min(other()) }
+    }
+
+    pub(crate) fn any(values: impl IntoIterator<Item = Self>) -> Self {
+        let mut best = Self::No;
+        for value in values {
+            best = best.max(value);
+            if best == Self::Yes {
+                break;
+            }
+        }
+        best
+    }
+}
+
+impl From<bool> for Truth {
+    fn from(value: bool) -> Self {
+        if value { Self::Yes } else { Self::No }
+    }
+}
+
+impl Not for Truth {
+    type Output = Self;
+
+    fn not(self) -> Self {
+        match self {
+            Self::No => Self::Yes,
+            Self::Doubt => Self::Doubt,
+            Self::Yes => Self::No,
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Why the store cannot be used, and how to mend it.
+
+use std::io;
+use std::path::PathBuf;
+
+use rusqlite::ErrorCode;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("the disk that holds the store is full; free some space")]
+    Full,
+    #[error(
+        "the store cannot be written ({0}); make its folder writable, or set CALLGATE_HOME to one that is"
+    )]
+    Unwritable(String),
+    #[error(
+        "the store is locked by another process; close the program that holds it, such as a database shell"
+    )]
+    Locked,
+    #[error(
+        "the store is damaged ({0}); restore it from a backup, or move it aside to start a new ledger"
+    )]
+    Damaged(String),
+    #[error(
+        "the store has format {found}, which is newer than this Callgate reads ({supported}); upgrade Callgate"
+    )]
+    Newer { found: i64, supported: i64 },
+    #[error("{} is another program's database; give Callgate a file of its own with --store", .0.display())]
+    Foreign(PathBuf),
+    #[error("there is no store at {}; it is created by the first `callgate run`", .0.display())]
+    Missing(PathBuf),
+    #[error("the store failed ({0}); check that its disk is not full, read-only or faulty")]
+    Failed(String),
+}
+
+impl From<rusqlite::Error> for StoreError {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DiskFull) => Self::Full,
+            Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen | ErrorCode::PermissionDenied) => {
+                Self::Unwritable(error.to_string())
+            }
+            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => Self::Locked,
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
+                Self::Damaged(error.to_string())
+            }
+            _ => Self::Failed(error.to_string()),
+        }
+    }
+}
+
+impl From<io::Error> for StoreError {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::Full,
+            _ => Self::Unwritable(error.to_string()),
+        }
+    }
+}
+
+impl From<serde_json::Error> for StoreError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Damaged(error.to_string())
+    }
+}

@@ -1,0 +1,279 @@
+//! The store as one SQLite file, shared by every process of a user.
+
+mod files;
+mod ledger;
+mod lock;
+mod migrate;
+mod policies;
+mod requests;
+mod tools;
+
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rusqlite::{Connection, OpenFlags, OptionalExtension};
+
+pub use self::files::{create_private_folder, private_file};
+pub use self::ledger::Order;
+use self::lock::WriteLock;
+use self::migrate::MIGRATIONS;
+use crate::StoreError;
+use crate::chain::Head;
+
+/// How long a writer waits for each of the two locks, ours and SQLite's.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// The wait once the store is known to be stuck, so that queued calls are not each held up in turn.
+const SHORT_PATIENCE: Duration = Duration::from_millis(100);
+
+pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
+
+/// Connects on first use, and again after a failure, so that a mended fault needs no restart.
+pub struct Store {
+    path: PathBuf,
+    clock: Clock,
+    open: Option<Open>,
+    patience: Duration,
+    survive_power_loss: bool,
+}
+
+struct Open {
+    connection: Connection,
+    /// Opened by the first write, so that a store can be read where nothing can be created.
+    lock: Option<WriteLock>,
+    identity: Option<u64>,
+    /// The last tenant looked up, and its number.
+    tenant: Option<(String, i64)>,
+    /// What the connection is set to.
+    patience: Duration,
+    survive_power_loss: bool,
+}
+
+/// Reads one tenant's state.
+pub struct Reader<'a> {
+    connection: &'a Connection,
+    tenant: i64,
+    now: Timestamp,
+}
+
+/// Changes one tenant's state, all or nothing. Time stands still inside it.
+pub struct Transaction<'a> {
+    reader: Reader<'a>,
+    head: Option<Head>,
+    erased: bool,
+}
+
+impl Store {
+    pub fn new(path: PathBuf) -> Self {
+        Self::with_clock(path, Arc::new(Timestamp::now))
+    }
+
+    pub fn with_clock(path: PathBuf, clock: Clock) -> Self {
+        Self { path, clock, open: None, patience: PATIENCE, survive_power_loss: false }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn survive_power_loss(&mut self, wanted: bool) {
+        self.survive_power_loss = wanted;
+    }
+
+    /// Fails with [`StoreError::Missing`] rather than create the store.
+    pub fn read(&mut self, tenant: &str) -> Result<Reader<'_>, StoreError> {
+        let now = (self.clock)();
+        let open = self.connect(false)?;
+        // No row has the tenant number 0.
+        let tenant = open.tenant_number(tenant)?.unwrap_or(0);
+        Ok(Reader { connection: &open.connection, tenant, now })
+    }
+
+    /// Runs `change` under the write lock, and commits if it returns `Ok`.
+    pub fn write<T>(
+        &mut self,
+        tenant: &str,
+        change: impl FnOnce(&mut Transaction<'_>) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        let outcome = self.try_write(tenant, change);
+        self.patience = PATIENCE;
+        match &outcome {
+            Ok(_) => {}
+            Err(StoreError::Locked) => self.patience = SHORT_PATIENCE,
+            Err(_) => self.open = None,
+        }
+        outcome
+    }
+
+    fn try_write<T>(
+        &mut self,
+        tenant: &str,
+        change: impl FnOnce(&mut Transaction<'_>) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        self.connect(true)?;
+        let Some(open) = &mut self.open else { return Err(StoreError::Missing(self.path.clone())) };
+        open.configure(self.patience, self.survive_power_loss)?;
+        let _guard = open.lock(&self.path)?;
+        let known = open.tenant_number(tenant)?;
+        let connection = &open.connection;
+
+        connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
+        let rollback = Rollback(connection);
+        // A newer Callgate may have migrated the store since this process opened it.
+        migrate::format(connection, MIGRATIONS)?;
+        let tenant = match known {
+            Some(number) => number,
+            None => connection.query_row(
+                "INSERT INTO tenants (name) VALUES (?) RETURNING id",
+                [tenant],
+                |row| row.get(0),
+            )?,
+        };
+        let reader = Reader { connection, tenant, now: (self.clock)() };
+        let mut transaction = Transaction { reader, head: None, erased: false };
+        let value = change(&mut transaction)?;
+        connection.prepare_cached("COMMIT")?.execute([])?;
+        drop(rollback);
+
+        if transaction.erased {
+            open.scrub_log();
+        }
+        Ok(value)
+    }
+
+    fn connect(&mut self, create: bool) -> Result<&mut Open, StoreError> {
+        // Records written to a file that has been deleted would be lost.
+        let identity = files::identity(&self.path);
+        let open = match self.open.take().filter(|open| open.identity == identity) {
+            Some(open) => open,
+            None if identity.is_none() && !create => {
+                return Err(StoreError::Missing(self.path.clone()));
+            }
+            None => Open::new(&self.path, identity.is_none(), self.patience)?,
+        };
+        Ok(self.open.insert(open))
+    }
+}
+
+impl Open {
+    fn new(path: &Path, create: bool, patience: Duration) -> Result<Self, StoreError> {
+        if create {
+            create_private_folder(path.parent().unwrap_or(Path::new(".")))?;
+            // SQLite would make it readable by all. Closing a file drops the process's locks on
+            // it, so no other thread may be using the file yet.
+            let _guard = open_lock(path)?.acquire(patience)?;
+            if !path.exists() {
+                private_file().create_new(true).open(path)?;
+            }
+        }
+        let identity = files::identity(path);
+        let connection = Connection::open_with_flags(
+            path,
+            OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
+        )?;
+        connection.busy_timeout(patience)?;
+        connection.set_prepared_statement_cache_capacity(64);
+        migrate::refuse_foreign(&connection, path)?;
+        connection.execute_batch(
+            "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; PRAGMA cache_size = -512",
+        )?;
+        let mut open = Self {
+            connection,
+            lock: None,
+            identity,
+            tenant: None,
+            patience,
+            survive_power_loss: false,
+        };
+        if migrate::format(&open.connection, MIGRATIONS)? < MIGRATIONS.len() {
+            let _guard = open.lock(path)?;
+            migrate::run(&mut open.connection, MIGRATIONS)?;
+        }
+        Ok(open)
+    }
+
+    fn lock(&mut self, path: &Path) -> Result<lock::Guard, StoreError> {
+        let lock = match self.lock.take() {
+            Some(lock) => lock,
+            None => open_lock(path)?,
+        };
+        self.lock.insert(lock).acquire(self.patience)
+    }
+
+    fn configure(
+        &mut self,
+        patience: Duration,
+        survive_power_loss: bool,
+    ) -> Result<(), StoreError> {
+        if patience != self.patience {
+            self.connection.busy_timeout(patience)?;
+            self.patience = patience;
+        }
+        if survive_power_loss != self.survive_power_loss {
+            self.connection.pragma_update(
+                None,
+                "synchronous",
+                if survive_power_loss { "FULL" } else { "NORMAL" },
+            )?;
+            self.connection.pragma_update(None, "fullfsync", survive_power_loss)?;
+            self.survive_power_loss = survive_power_loss;
+        }
+        Ok(())
+    }
+
+    fn tenant_number(&mut self, name: &str) -> Result<Option<i64>, StoreError> {
+        if self.tenant.as_ref().is_none_or(|(known, _)| known != name) {
+            let mut query =
+                self.connection.prepare_cached("SELECT id FROM tenants WHERE name = ?")?;
+            self.tenant = query
+                .query_row([name], |row| row.get(0))
+                .optional()?
+                .map(|number| (name.to_owned(), number));
+        }
+        Ok(self.tenant.as_ref().map(|(_, number)| *number))
+    }
+
+    /// Erased text lingers in the write-ahead log until that is emptied. If a reader is in the
+    /// way, a later checkpoint overwrites it instead.
+    fn scrub_log(&mut self) {
+        if self.configure(SHORT_PATIENCE, self.survive_power_loss).is_ok() {
+            let _ = self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()));
+        }
+    }
+}
+
+fn open_lock(store: &Path) -> Result<WriteLock, StoreError> {
+    let mut path = store.as_os_str().to_owned();
+    path.push("-lock");
+    Ok(WriteLock::new(private_file().create(true).truncate(false).open(path)?))
+}
+
+struct Rollback<'a>(&'a Connection);
+
+impl Drop for Rollback<'_> {
+    fn drop(&mut self) {
+        if !self.0.is_autocommit() {
+            let _ = self.0.execute_batch("ROLLBACK");
+        }
+    }
+}
+
+impl Reader<'_> {
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    pub fn after(&self, duration: Duration) -> Timestamp {
+        self.now.checked_add(duration).unwrap_or(Timestamp::MAX)
+    }
+}
+
+impl<'a> Deref for Transaction<'a> {
+    type Target = Reader<'a>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.reader
+    }
+}

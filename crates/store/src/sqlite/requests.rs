@@ -1,0 +1,120 @@
+//! The rows of approval requests. The rules for moving them are in `request.rs`.
+
+use jiff::Timestamp;
+use rusqlite::{Params, Row, params};
+
+use super::{Reader, Transaction};
+use crate::{Request, State, StoreError};
+
+impl Reader<'_> {
+    pub fn request(&self, id: &str) -> Result<Option<Request>, StoreError> {
+        Ok(self.requests("id = ?", params![self.tenant, id])?.pop())
+    }
+
+    /// Oldest first.
+    pub fn pending_requests(&self) -> Result<Vec<Request>, StoreError> {
+        let filter = "state IN ('pending', 'approved') AND state = 'pending' AND expires > ? ORDER BY created, rowid";
+        self.requests(filter, params![self.tenant, self.now.as_millisecond()])
+    }
+
+    pub fn pending_ids(&self) -> Result<Vec<String>, StoreError> {
+        let mut query = self.connection.prepare_cached(
+            "SELECT id FROM requests WHERE tenant = ? AND state IN ('pending', 'approved') AND state = 'pending' AND expires > ?",
+        )?;
+        let ids =
+            query.query_map(params![self.tenant, self.now.as_millisecond()], |row| row.get(0))?;
+        Ok(ids.collect::<Result<_, _>>()?)
+    }
+
+    pub fn overdue_requests(&self) -> Result<Vec<Request>, StoreError> {
+        self.requests(
+            "state IN ('pending', 'approved') AND expires <= ? ORDER BY expires",
+            params![self.tenant, self.now.as_millisecond()],
+        )
+    }
+
+    pub(crate) fn unexpired_request(
+        &self,
+        fingerprint: &str,
+    ) -> Result<Option<Request>, StoreError> {
+        let filter = "fingerprint = ? AND expires > ? AND state IN ('pending', 'approved', 'denied') ORDER BY expires";
+        Ok(self
+            .requests(filter, params![self.tenant, fingerprint, self.now.as_millisecond()])?
+            .pop())
+    }
+
+    /// SQLite uses the partial index only for a filter that repeats its condition word for word.
+    fn requests(&self, filter: &str, values: impl Params) -> Result<Vec<Request>, StoreError> {
+        let columns =
+            "id, fingerprint, state, created, expires, details, decided_by, note, preview";
+        let mut query = self.connection.prepare_cached(&format!(
+            "SELECT {columns} FROM requests WHERE tenant = ? AND {filter}"
+        ))?;
+        query.query_and_then(values, request)?.collect()
+    }
+}
+
+impl Transaction<'_> {
+    pub(crate) fn insert_request(&mut self, request: &Request) -> Result<(), StoreError> {
+        let mut insert = self.connection.prepare_cached(
+            "INSERT INTO requests (tenant, id, fingerprint, state, created, expires, details, preview) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        )?;
+        insert.execute(params![
+            self.tenant,
+            request.id,
+            request.fingerprint,
+            request.state.as_str(),
+            request.created.as_millisecond(),
+            request.expires.as_millisecond(),
+            serde_json::to_string(&request.details)?,
+            request.preview,
+        ])?;
+        Ok(())
+    }
+
+    /// Fails unless the row is still in the state that `request` was read in.
+    pub(crate) fn move_request(
+        &mut self,
+        request: &mut Request,
+        to: State,
+    ) -> Result<(), StoreError> {
+        let mut update = self.reader.connection.prepare_cached(
+            "UPDATE requests SET state = ?, expires = ?, decided_by = ?, note = ?, preview = NULL WHERE tenant = ? AND id = ? AND state = ?",
+        )?;
+        let expires = request.expires.as_millisecond();
+        let values = params![
+            to.as_str(),
+            expires,
+            request.decided_by,
+            request.note,
+            self.tenant,
+            request.id,
+            request.state.as_str()
+        ];
+        if update.execute(values)? != 1 {
+            return Err(StoreError::Failed(format!(
+                "request {} changed while it was locked",
+                request.id
+            )));
+        }
+        self.erased |= request.preview.take().is_some();
+        request.state = to;
+        Ok(())
+    }
+}
+
+fn request(row: &Row<'_>) -> Result<Request, StoreError> {
+    let damaged = || StoreError::Damaged("an approval request cannot be read".to_owned());
+    let time = |column: usize| Timestamp::from_millisecond(row.get(column)?).map_err(|_| damaged());
+    Ok(Request {
+        id: row.get(0)?,
+        fingerprint: row.get(1)?,
+        state: State::parse(&row.get::<_, String>(2)?).ok_or_else(damaged)?,
+        created: time(3)?,
+        expires: time(4)?,
+        details: serde_json::from_str(&row.get::<_, String>(5)?)?,
+        decided_by: row.get(6)?,
+        note: row.get(7)?,
+        preview: row.get(8)?,
+    })
+}
