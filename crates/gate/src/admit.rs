@@ -37,10 +37,12 @@ impl Gate {
             facts,
             inner.policy(&self.config, tenant),
             &inner.key(&self.config)?,
-        )?;
+            &mut inner.ids,
+        );
         let earlier = earlier.filter(|earlier| earlier.fingerprint == case.fingerprint);
 
         let standing = inner.store.write(tenant, |store| {
+            inner.unwritten.append(tenant, store)?;
             case.announce_policy(store)?;
             match earlier {
                 Some(earlier) if case.verdict.decision != Decision::Deny => {
@@ -49,6 +51,7 @@ impl Gate {
                 _ => decide(&case, store),
             }
         })?;
+        inner.unwritten.forget(tenant);
         case.mark_policy_announced();
 
         Ok(match standing.outcome {

@@ -22,8 +22,8 @@ pub(crate) struct Case<'a> {
     pub verdict: Verdict,
     digest: blake3::Hash,
     pub fingerprint: Fingerprint,
-    correlation: [u8; 16],
-    salt: [u8; 3],
+    correlation: u128,
+    salt: u32,
 }
 
 /// What the transaction made of a case.
@@ -39,26 +39,24 @@ impl<'a> Case<'a> {
         facts: Facts,
         version: Result<Arc<Version>, Diagnostic>,
         key: &Key,
-    ) -> Result<Self, StoreError> {
+        ids: &mut fastrand::Rng,
+    ) -> Self {
         let verdict = match &version {
             Ok(version) => version.policy.judge(call, &facts),
             Err(mistake) => Verdict::without_policy(mistake),
         };
         let digest = key.digest(call.arguments);
-        let mut random = [0; 19];
-        getrandom::fill(&mut random)
-            .map_err(|error| StoreError::Failed(format!("no random numbers: {error}")))?;
-        let [a, b, c, correlation @ ..] = random;
-        Ok(Self {
+        let fingerprint = key.fingerprint(call, &digest);
+        Self {
             call,
             version: version.ok(),
             facts,
             verdict,
-            fingerprint: key.fingerprint(call, &digest),
             digest,
-            correlation,
-            salt: [a, b, c],
-        })
+            fingerprint,
+            correlation: ids.u128(1..),
+            salt: ids.u32(..1 << 24),
+        }
     }
 
     pub fn announce_policy(&self, store: &mut Transaction<'_>) -> Result<(), StoreError> {
@@ -74,8 +72,8 @@ impl<'a> Case<'a> {
     /// The salt keeps a mistyped id from naming another call.
     pub fn ids(&self, seq: u64) -> Ids {
         let correlation =
-            self.call.trace_id.map_or_else(|| hex::encode(self.correlation), str::to_owned);
-        Ids { decision: format!("d{seq}-{}", hex::encode(self.salt)), correlation }
+            self.call.trace_id.map_or_else(|| format!("{:032x}", self.correlation), str::to_owned);
+        Ids { decision: format!("d{seq}-{:06x}", self.salt), correlation }
     }
 
     pub fn decision_record(&self, standing: &Standing) -> Record {

@@ -1,8 +1,14 @@
 //! Records how an admitted call ended.
 
-use callgate_store::{Object, Record};
+use std::time::{Duration, Instant};
 
+use callgate_store::{Object, Record, StoreError, Transaction};
+
+use crate::gate::Inner;
 use crate::{Gate, Running};
+
+/// How long a result waits to share a commit with the next decision.
+const LINGER: Duration = Duration::from_millis(1);
 
 #[derive(Clone, Debug)]
 pub struct Completion {
@@ -27,24 +33,68 @@ pub enum Status {
     Lost,
 }
 
+/// Results that wait to be written, oldest first.
+#[derive(Default)]
+pub(crate) struct Unwritten {
+    ended: Vec<Ended>,
+    due: Option<Instant>,
+}
+
+struct Ended {
+    running: Running,
+    completion: Completion,
+    duration: Duration,
+}
+
 impl Gate {
-    /// The call has already run, so a failure to record its end is a warning. The ledger then
-    /// shows its outcome as unknown.
+    /// Queues the result's record. It is written with the tenant's next decision, or by
+    /// [`Self::write_results`] once [`Self::results_due`] has come, so no reply waits for it.
     pub fn complete(&self, running: Running, completion: Completion) {
-        let record = running
-            .record("result")
-            .with("status", completion.status.as_str())
-            .with(
-                "duration_us",
-                u64::try_from(running.started.elapsed().as_micros()).unwrap_or(u64::MAX),
-            )
-            .with("size", completion.bytes as u64)
-            .with("findings", Vec::<Object>::new())
-            .maybe("task", completion.as_task.then_some(true));
-        let written = self.lock().store.write(&running.tenant, |store| store.append(record));
-        if let Err(error) = written {
-            self.warn(&format!("the result of {} was not recorded: {error}", running.ids.decision));
+        let (unwritten, now) = (&mut self.lock().unwritten, Instant::now());
+        unwritten.due.get_or_insert(now + LINGER);
+        unwritten.ended.push(Ended { duration: now - running.started, running, completion });
+    }
+
+    pub fn results_due(&self) -> Option<Instant> {
+        self.lock().unwritten.due
+    }
+
+    /// The calls have already run, so a failure is only a warning. Their results are kept for the
+    /// next write, and until then the ledger shows their outcomes as unknown.
+    pub fn write_results(&self) {
+        let Inner { store, unwritten, .. } = &mut *self.lock();
+        while let Some(tenant) = unwritten.ended.first().map(|ended| ended.running.tenant.clone()) {
+            if let Err(error) = store.write(&tenant, |store| unwritten.append(&tenant, store)) {
+                unwritten.due = None;
+                return self.warn(&format!("a result is not yet recorded: {error}"));
+            }
+            unwritten.forget(&tenant);
         }
+    }
+}
+
+impl Unwritten {
+    pub fn append(&self, tenant: &str, store: &mut Transaction<'_>) -> Result<(), StoreError> {
+        let mut ended = self.ended.iter().filter(|ended| ended.running.tenant == tenant);
+        ended.try_for_each(|ended| store.append(ended.record()))
+    }
+
+    /// To be called once the transaction that ran [`Self::append`] has committed.
+    pub fn forget(&mut self, tenant: &str) {
+        self.ended.retain(|ended| ended.running.tenant != tenant);
+        self.due = self.due.filter(|_| !self.ended.is_empty());
+    }
+}
+
+impl Ended {
+    fn record(&self) -> Record {
+        self.running
+            .record("result")
+            .with("status", self.completion.status.as_str())
+            .with("duration_us", u64::try_from(self.duration.as_micros()).unwrap_or(u64::MAX))
+            .with("size", self.completion.bytes as u64)
+            .with("findings", Vec::<Object>::new())
+            .maybe("task", self.completion.as_task.then_some(true))
     }
 }
 

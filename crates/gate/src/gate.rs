@@ -10,6 +10,7 @@ use callgate_store::{Clock, Record, State, Store, StoreError};
 use jiff::Timestamp;
 
 use crate::catalog::Catalog;
+use crate::complete::Unwritten;
 use crate::key::Key;
 use crate::live_policy::{LivePolicy, Surroundings, Version};
 use crate::{Fingerprint, Home};
@@ -35,6 +36,9 @@ pub struct Gate {
 pub(crate) struct Inner {
     pub store: Store,
     pub catalog: Catalog,
+    pub unwritten: Unwritten,
+    /// Ids need only be distinct, not secret.
+    pub ids: fastrand::Rng,
     policy: LivePolicy,
     key: Option<Key>,
 }
@@ -81,6 +85,8 @@ impl Gate {
         let mut inner = Inner {
             store,
             catalog: Catalog::default(),
+            unwritten: Unwritten::default(),
+            ids: fastrand::Rng::with_seed(getrandom::u64().unwrap_or_else(|_| fastrand::u64(..))),
             policy: LivePolicy::new(&config),
             key: None,
         };
@@ -93,6 +99,12 @@ impl Gate {
         }
         inner.policy(&config, tenant)?;
         Ok(Self { config, inner: Mutex::new(inner) })
+    }
+
+    /// Writes what is left, and leaves the store ready for a quick start.
+    pub fn close(&self) {
+        self.write_results();
+        self.lock().store.close();
     }
 
     pub fn warn(&self, message: &str) {
@@ -133,6 +145,7 @@ impl Gate {
 
     /// Ends requests whose time is up, which also erases their arguments.
     pub fn tidy(&self, tenant: &str) {
+        self.write_results();
         let store = &mut self.lock().store;
         if store
             .read(tenant)

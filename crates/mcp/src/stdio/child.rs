@@ -39,7 +39,7 @@ mod platform {
     use std::os::unix::process::CommandExt;
     use std::process::{Child, Command, Stdio};
 
-    use rustix::process::{Pid, Signal, kill_process_group};
+    use rustix::process::{Pid, Signal, kill_process_group, setpriority_process};
 
     /// Waits for the gate's end of a pipe to close, which happens even if the gate is killed, and
     /// then ends its own process group. While it lives, the group's id cannot be reused.
@@ -60,6 +60,10 @@ mod platform {
         // Where there is no shell, the server is still ended on every exit but a kill.
         let watchdog =
             watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok();
+        // It has nothing to do yet, so its start-up should not compete with the server's.
+        let _ = watchdog
+            .as_ref()
+            .map(|watchdog| setpriority_process(Some(Pid::from_child(watchdog)), 19));
         Ok((server, Family { group, watchdog }))
     }
 

@@ -10,6 +10,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::process::ExitStatus;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
@@ -36,13 +37,15 @@ struct Proxy {
     gate: Gate,
     tenant: String,
     connection: Mutex<Connection>,
-    to_client: Outlet,
-    to_server: Outlet,
+    to_client: Arc<Outlet>,
+    to_server: Arc<Outlet>,
+    /// Whether the supervisor knows that results wait to be written.
+    results_due: AtomicBool,
     events: Sender<Event>,
 }
 
 enum Event {
-    /// The connection's next timeout has moved up.
+    /// Something falls due sooner than the supervisor knew.
     Wake,
     ClientClosed,
     ServerClosed,
@@ -65,18 +68,14 @@ pub fn run(gate: Gate, setup: Setup, launch: Launch<'_>) -> io::Result<i32> {
         gate,
         tenant: setup.caller.tenant.clone(),
         connection: Mutex::new(Connection::new(setup)),
-        to_client: Outlet::new(to_client, false),
-        to_server: Outlet::new(to_server, nonblocking),
+        to_client: Arc::new(Outlet::new(to_client, false)),
+        to_server: Arc::new(Outlet::new(to_server, nonblocking)),
+        results_due: AtomicBool::new(false),
         events,
     });
     let Launch { max_message, signals, .. } = launch;
     proxy.spawn(move |proxy| proxy.read_client(&from_client, max_message))?;
     proxy.spawn(move |proxy| proxy.read_server(&from_server, max_message))?;
-    proxy.spawn(|proxy| proxy.to_server.serve())?;
-    proxy.spawn(|proxy| {
-        proxy.to_client.serve();
-        proxy.tell(Event::ClientClosed);
-    })?;
     proxy.spawn(move |proxy| proxy.tell(Event::ServerExited(server.wait().ok())))?;
     proxy.spawn(move |proxy| signals.forward(|signal| proxy.tell(Event::Signal(signal))))?;
     Ok(Supervisor::new(&proxy, inbox).run(family))
@@ -112,6 +111,9 @@ impl Proxy {
             self.drive(|connection| connection.handle_server(frame, Instant::now(), &self.gate));
             self.to_server.nudge();
             self.to_client.flush();
+            if self.to_client.is_closed() {
+                self.tell(Event::ClientClosed);
+            }
             while !self.to_client.has_room(Duration::from_secs(60)) {}
         });
         self.tell(Event::ServerClosed);
@@ -134,7 +136,8 @@ impl Proxy {
             .next_timeout()
             .is_some_and(|next| timeout.is_none_or(|before| next < before));
         drop(connection);
-        if moved_up {
+        let results_wait = self.gate.results_due().is_some();
+        if (results_wait && !self.results_due.swap(true, Ordering::SeqCst)) || moved_up {
             self.tell(Event::Wake);
         }
         if !noise.is_empty() {

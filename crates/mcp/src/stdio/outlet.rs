@@ -1,13 +1,13 @@
 //! An ordered queue of lines for one pipe.
 //!
 //! The thread that queues a line usually writes it too, which saves a context switch. A thread
-//! that must not wait leaves the line to the outlet's own thread, so one stalled peer never keeps
-//! the proxy from hearing the other.
+//! that must not wait leaves the line to a helper thread, so one stalled peer never keeps the
+//! proxy from hearing the other.
 
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use super::pipe;
@@ -17,8 +17,6 @@ const BACKLOG: usize = 8 << 20;
 
 pub(super) struct Outlet {
     state: Mutex<State>,
-    /// Wakes the outlet's own thread.
-    work: Condvar,
     /// Wakes those who wait for the queue to shrink.
     drained: Condvar,
     nonblocking: bool,
@@ -32,6 +30,8 @@ struct State {
     /// How much of the first line has been written.
     offset: usize,
     queued: usize,
+    /// A helper has been started and has not yet looked at the queue.
+    helper_due: bool,
     closing: bool,
     closed: bool,
     waiters: usize,
@@ -40,7 +40,7 @@ struct State {
 impl Outlet {
     pub fn new(file: File, nonblocking: bool) -> Self {
         let state = Mutex::new(State { file: Some(file), ..State::default() });
-        Self { state, work: Condvar::new(), drained: Condvar::new(), nonblocking }
+        Self { state, drained: Condvar::new(), nonblocking }
     }
 
     /// Valid JSON can hold a raw line break only as spacing, where a space means the same. Left
@@ -66,29 +66,35 @@ impl Outlet {
     }
 
     /// Sees to it that what is queued gets written, without waiting for the peer.
-    pub fn nudge(&self) {
-        let state = if self.nonblocking { self.write(self.state(), false) } else { self.state() };
-        if !state.lines.is_empty() {
-            self.work.notify_one();
+    pub fn nudge(self: &Arc<Self>) {
+        let mut state =
+            if self.nonblocking { self.write(self.state(), false) } else { self.state() };
+        if state.lines.is_empty() || state.file.is_none() || state.helper_due {
+            return;
+        }
+        let outlet = self.clone();
+        let helper = move || {
+            let mut state = outlet.state();
+            state.helper_due = false;
+            drop(outlet.write(state, true));
+        };
+        match std::thread::Builder::new().spawn(helper) {
+            Ok(_) => state.helper_due = true,
+            Err(_) => drop(self.write(state, true)),
         }
     }
 
     /// Closes the pipe once the queue is written.
-    pub fn close(&self) {
-        self.state().closing = true;
-        self.work.notify_one();
+    pub fn close(self: &Arc<Self>) {
+        let mut state = self.state();
+        state.closing = true;
+        drop(if state.lines.is_empty() { self.write(state, false) } else { state });
+        self.nudge();
     }
 
-    /// The outlet's own thread. It returns when the pipe is closed, by either side.
-    pub fn serve(&self) {
-        let mut state = self.state();
-        loop {
-            state = self.write(state, true);
-            if state.closed {
-                return;
-            }
-            state = self.work.wait(state).unwrap_or_else(PoisonError::into_inner);
-        }
+    /// Whether the pipe has been closed, by either side.
+    pub fn is_closed(&self) -> bool {
+        self.state().closed
     }
 
     /// Returns whether the backlog is small, waiting up to `patience` for that.
@@ -145,7 +151,6 @@ impl Outlet {
         }
         if state.closing && state.lines.is_empty() {
             state.closed = true;
-            self.work.notify_one();
         } else {
             state.file = Some(file);
         }

@@ -1,6 +1,7 @@
 //! The main thread: runs the connection's timers, then brings everything to an end in order.
 
 use std::process::ExitStatus;
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
@@ -56,6 +57,7 @@ impl<'a> Supervisor<'a> {
         self.wait(GRACE_AFTER_TERM, |this| this.server_exited && this.server_closed);
         drop(family);
         self.deliver_last_output();
+        self.proxy.gate.close();
 
         match (self.signal, status) {
             (Some(signal), _) => 128 + signal,
@@ -83,8 +85,19 @@ impl<'a> Supervisor<'a> {
             });
             proxy.to_server.nudge();
             proxy.to_client.nudge();
-            self.receive(timeout.unwrap_or(next_tidy).min(next_tidy));
+            let results = self.write_due_results(now);
+            self.receive(timeout.into_iter().chain(results).fold(next_tidy, Instant::min));
         }
+    }
+
+    /// Returns when to look again. Under load the next decision has taken the results with it.
+    fn write_due_results(&self, now: Instant) -> Option<Instant> {
+        let Proxy { gate, results_due, .. } = self.proxy;
+        if gate.results_due().is_some_and(|due| due <= now) {
+            gate.write_results();
+        }
+        results_due.store(false, Ordering::SeqCst);
+        gate.results_due().inspect(|_| results_due.store(true, Ordering::SeqCst))
     }
 
     fn wait_for_exit(&mut self) {
@@ -123,13 +136,15 @@ impl<'a> Supervisor<'a> {
 
     fn answer_the_rest(&self) {
         self.proxy.drive(|connection| connection.handle_server_closed(&self.proxy.gate));
+        self.proxy.gate.write_results();
         self.proxy.to_client.nudge();
     }
 
     fn wait(&mut self, patience: Duration, over: impl Fn(&Self) -> bool) {
         let deadline = Instant::now() + patience;
         while !over(self) && Instant::now() < deadline {
-            self.receive(deadline);
+            let results = self.write_due_results(Instant::now());
+            self.receive(results.unwrap_or(deadline).min(deadline));
         }
     }
 

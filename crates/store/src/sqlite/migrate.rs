@@ -36,9 +36,14 @@ pub(super) fn run(connection: &mut Connection, migrations: &[&str]) -> Result<()
     for migration in migrations.iter().skip(format(&transaction, migrations)?) {
         transaction.execute_batch(migration)?;
     }
-    transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+    stamp(&transaction)?;
     transaction.pragma_update(None, "user_version", migrations.len() as i64)?;
     Ok(transaction.commit()?)
+}
+
+/// Marks the file as Callgate's. Doing so again changes nothing, but counts as a write.
+pub(super) fn stamp(connection: &Connection) -> rusqlite::Result<()> {
+    connection.pragma_update(None, "application_id", APPLICATION_ID)
 }
 
 #[cfg(test)]

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, OptionalExtension};
 
 pub use self::files::{create_private_folder, private_file};
@@ -46,6 +47,9 @@ struct Open {
     identity: Option<u64>,
     /// The last tenant looked up, and its number.
     tenant: Option<(String, i64)>,
+    /// The data version, tenant and chain head of our last write. The head still holds if the
+    /// version does, since any other writer changes that.
+    head: Option<(i64, i64, Head)>,
     /// What the connection is set to.
     patience: Duration,
     survive_power_loss: bool,
@@ -107,6 +111,17 @@ impl Store {
         outcome
     }
 
+    /// Moves everything into the main file, so that a copy of that file alone is whole. The log is
+    /// left begun rather than removed, which spares the next process two waits for the disk.
+    pub fn close(&mut self) {
+        let Some(mut open) = self.open.take().filter(|open| open.lock.is_some()) else { return };
+        let _ = open.configure(SHORT_PATIENCE, false);
+        let Ok(_guard) = open.lock(&self.path) else { return };
+        open.empty_log();
+        let _ = migrate::stamp(&open.connection);
+        let _ = open.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
+    }
+
     fn try_write<T>(
         &mut self,
         tenant: &str,
@@ -121,8 +136,17 @@ impl Store {
 
         connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
         let rollback = Rollback(connection);
-        // A newer Callgate may have migrated the store since this process opened it.
-        migrate::format(connection, MIGRATIONS)?;
+        let version: i64 =
+            connection.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))?;
+        let head = open
+            .head
+            .take()
+            .filter(|head| (head.0, Some(head.1)) == (version, known))
+            .map(|head| head.2);
+        if head.is_none() {
+            // A newer Callgate may have migrated the store since this process last wrote.
+            migrate::format(connection, MIGRATIONS)?;
+        }
         let tenant = match known {
             Some(number) => number,
             None => connection.query_row(
@@ -132,13 +156,15 @@ impl Store {
             )?,
         };
         let reader = Reader { connection, tenant, now: (self.clock)() };
-        let mut transaction = Transaction { reader, head: None, erased: false };
+        let mut transaction = Transaction { reader, head, erased: false };
         let value = change(&mut transaction)?;
         connection.prepare_cached("COMMIT")?.execute([])?;
         drop(rollback);
+        open.head = transaction.head.map(|head| (version, tenant, head));
 
+        // Erased text lingers in the write-ahead log until that is emptied.
         if transaction.erased {
-            open.scrub_log();
+            open.empty_log();
         }
         Ok(value)
     }
@@ -184,6 +210,7 @@ impl Open {
             lock: None,
             identity,
             tenant: None,
+            head: None,
             patience,
             survive_power_loss: false,
         };
@@ -235,9 +262,8 @@ impl Open {
         Ok(self.tenant.as_ref().map(|(_, number)| *number))
     }
 
-    /// Erased text lingers in the write-ahead log until that is emptied. If a reader is in the
-    /// way, a later checkpoint overwrites it instead.
-    fn scrub_log(&mut self) {
+    /// If a reader is in the way, this is left to a later checkpoint.
+    fn empty_log(&mut self) {
         if self.configure(SHORT_PATIENCE, self.survive_power_loss).is_ok() {
             let _ = self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()));
         }
