@@ -1,0 +1,87 @@
+//! The MCP project's own schemas and examples, where a copy lies beside the checkout.
+
+use std::fs;
+use std::io::Write;
+use std::path::PathBuf;
+
+use crate::support::*;
+
+fn schemas() -> Option<PathBuf> {
+    let folder = repository().join("../shared/mcp-schema");
+    if !folder.exists() {
+        // Written directly, since the test harness hides `eprintln!` from a passing test.
+        std::io::stderr().write_all(b"skipped: there is no ../shared/mcp-schema\n").unwrap();
+    }
+    folder.exists().then_some(folder)
+}
+
+#[test]
+fn the_examples_pass_through_unchanged() {
+    let Some(folder) = schemas() else { return };
+    let world = World::new(ALLOW);
+    let (proxy, server) = world.puppet(&[]);
+    let kinds =
+        fs::read_dir(folder.join("examples-2026-07-28")).unwrap().map(|kind| kind.unwrap().path());
+    let files: Vec<PathBuf> = kinds
+        .flat_map(|kind| fs::read_dir(kind).unwrap())
+        .map(|file| file.unwrap().path())
+        .collect();
+    assert!(files.len() > 100);
+    for file in files {
+        let line = fs::read_to_string(&file).unwrap().replace(['\r', '\n'], "");
+        let example = parse(&line);
+        let kind = file.parent().unwrap().file_name().unwrap().to_str().unwrap();
+        let method = if kind.starts_with("ListTools") { "tools/list" } else { "tools/call" };
+        let (id, reply) = match (example.get("jsonrpc"), example.get("method"), example.get("id")) {
+            (Some(_), Some(_), id) => {
+                proxy.passes_up(&server, &line);
+                id.into_iter()
+                    .for_each(|id| proxy.passes_down(&server, result(id.clone(), json!({}))));
+                proxy.passes_down(&server, &line);
+                continue;
+            }
+            (Some(_), None, Some(id)) => (id.clone(), line.clone()),
+            _ => (json!(1), format!(r#"{{"jsonrpc":"2.0","id":1,"result":{line}}}"#)),
+        };
+        proxy.passes_up(&server, format!(r#"{{"id":{id},"method":"{method}","params":{{"name":"t","arguments":{{"example":{line}}}}}}}"#));
+        proxy.passes_down(&server, reply);
+    }
+}
+
+#[test]
+fn our_own_messages_fit_every_revision() {
+    let Some(folder) = schemas() else { return };
+    let world = World::new(&MIXED.replace("\"allow\"", "\"deny\""));
+    let (proxy, mut server) = world.puppet(&[]);
+    let refusals = [call(1, "wipe", json!({})), call("2", "pay", json!({}))]
+        .map(|line| proxy.client.ask(line));
+    let mut errors =
+        [request(3, "prompts/get", json!({"name": "p"})), request(4, "tools/call", json!({}))]
+            .map(|line| proxy.client.ask(line))
+            .to_vec();
+    let without_id = proxy.client.ask("not json");
+    proxy.passes_up(&server, request(5, "ping", json!({})));
+    server.close();
+    errors.push(proxy.client.json());
+
+    for revision in ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"] {
+        let schema = parse(fs::read_to_string(folder.join(format!("{revision}.json"))).unwrap());
+        let fits = |definition: &str, message: &Value| {
+            let section = if schema.get("$defs").is_some() { "$defs" } else { "definitions" };
+            let mut schema = schema.clone();
+            schema["$ref"] = json!(format!("#/{section}/{definition}"));
+            jsonschema::is_valid(&schema, message)
+        };
+        assert!(
+            refusals.iter().chain(&errors).all(|message| fits("JSONRPCMessage", message)),
+            "{revision}"
+        );
+        assert!(
+            refusals.iter().all(|refusal| fits("CallToolResult", &refusal["result"])),
+            "{revision}"
+        );
+        assert!(!fits("CallToolResult", &json!({"isError": true})));
+        // Earlier schemas have no form at all for an error without an id.
+        assert_eq!(fits("JSONRPCMessage", &without_id), revision >= "2025-11-25");
+    }
+}

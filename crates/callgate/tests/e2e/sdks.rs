@@ -1,0 +1,148 @@
+//! The official clients, through the gate, to the official servers. `scripts/test` installs them.
+
+use crate::support::*;
+
+/// Each SDK with each way that it has of choosing an era.
+const CLIENTS: [(&str, &str); 5] = [
+    ("ts1", "legacy"),
+    ("ts2", "legacy"),
+    ("ts2", "auto"),
+    ("python", "legacy"),
+    ("python", "auto"),
+];
+
+fn installed(path: &str) -> String {
+    let path = repository().join(path);
+    assert!(path.exists(), "{} is missing; run scripts/test", path.display());
+    path.display().to_string()
+}
+
+pub fn node_server(name: &str) -> Vec<String> {
+    vec![
+        "node".to_owned(),
+        installed(&format!("tests/peers/node_modules/@modelcontextprotocol/{name}/dist/index.js")),
+    ]
+}
+
+pub fn gated(server: &[String]) -> Vec<String> {
+    [&[CALLGATE, "run", "--"].map(String::from)[..], server].concat()
+}
+
+pub fn drive(
+    world: &World,
+    (sdk, era): (&str, &str),
+    command: &[String],
+    calls: &[Value],
+) -> Value {
+    let (program, script) = if sdk == "python" {
+        (installed(".tools/venv/bin/python"), "client.py")
+    } else {
+        ("node".to_owned(), "client.js")
+    };
+    let plan = json!({"sdk": sdk, "era": era, "command": command, "calls": calls}).to_string();
+    let ran: Ran = world
+        .program(program)
+        .args([installed(&format!("tests/peers/{script}")), plan])
+        .output()
+        .unwrap()
+        .into();
+    assert_eq!(ran.code, 0, "{sdk} {era}: {}", ran.err);
+    parse(ran.out)
+}
+
+pub fn tool(name: &str, arguments: Value) -> Value {
+    json!({"name": name, "arguments": arguments})
+}
+
+/// Runs `allowed` directly and through the gate, then a denied and an asked call through the gate.
+/// Returns the protocol version that each client settled on.
+fn compare(
+    world: &World,
+    server: &[String],
+    allowed: &[Value],
+    refused: [Value; 2],
+) -> Vec<String> {
+    let (denied, asked) = (&refused[0]["name"], &refused[1]["name"]);
+    world.set_policy(format!("default = 'allow'\n[[rule]]\ndecision = 'deny'\ntool = {denied}\n[[rule]]\ndecision = 'ask'\ntool = {asked}"));
+    let run = |client| {
+        let mut direct = drive(world, client, server, allowed);
+        let mut through = drive(world, client, &gated(server), &[allowed, &refused].concat());
+        let refusals = through["results"].as_array_mut().unwrap().split_off(allowed.len());
+        let outcomes: Vec<String> =
+            refusals.iter().map(|result| outcome(&json!({"result": result}))).collect();
+        assert_eq!(outcomes, ["denied", "approval_required"], "{client:?}");
+        assert!(
+            direct["results"][0]["isError"] != true && direct["results"][0]["content"].is_array(),
+            "{direct}"
+        );
+        direct["tools"].as_array_mut().unwrap().retain(|tool| tool["name"] != *denied);
+        assert_eq!(through, direct, "{client:?}");
+        text(&through["version"])
+    };
+    let versions = CLIENTS.map(run).to_vec();
+    assert_eq!(world.records("result").len(), CLIENTS.len() * allowed.len());
+    versions
+}
+
+#[test]
+fn the_filesystem_server_answers_as_it_does_directly() {
+    let world = World::bare();
+    let notes = world.write("project/notes.txt", "één\n\"two\"\n😀");
+    let (project, new) = (world.path("project").display().to_string(), world.path("project/new"));
+    let allowed = [
+        tool("read_text_file", json!({"path": notes})),
+        tool("list_directory", json!({"path": project})),
+        tool("read_text_file", json!({"path": new})),
+        tool(
+            "edit_file",
+            json!({"path": notes, "edits": [{"oldText": "two", "newText": "2"}], "dryRun": true}),
+        ),
+    ];
+    let refused = [
+        tool("write_file", json!({"path": new, "content": "x"})),
+        tool("create_directory", json!({"path": new})),
+    ];
+    compare(&world, &[node_server("server-filesystem"), vec![project]].concat(), &allowed, refused);
+    assert!(!new.exists());
+    assert_eq!(world.records("decision")[0]["server"], "@modelcontextprotocol/server-filesystem");
+}
+
+#[test]
+fn the_git_server_answers_as_it_does_directly_in_both_eras() {
+    let world = World::bare();
+    let git = |arguments: &str| {
+        Ran::from(world.program("git").args(arguments.split(' ')).output().unwrap()).out
+    };
+    git("init -b main");
+    git("-c user.name=test -c user.email=test@example.com commit --allow-empty -m first");
+    let project = world.path("project");
+    let allowed = ["git_log", "git_status"].map(|name| tool(name, json!({"repo_path": project})));
+    let refused = ["git_checkout", "git_create_branch"]
+        .map(|name| tool(name, json!({"repo_path": project, "branch_name": "new"})));
+    let versions =
+        compare(&world, &[installed(".tools/venv/bin/mcp-server-git")], &allowed, refused);
+    assert_eq!(versions[1..], ["2025-11-25", "2026-07-28", "2025-11-25", "2026-07-28"]);
+    assert_eq!(git("branch"), "* main\n");
+    assert_says(&world.column("decision", "agent"), &["ts1", "ts2", "python"]);
+}
+
+#[test]
+fn a_real_task_ends_in_a_result_record_and_refusals_as_errors_are_understood() {
+    let world = World::new(
+        "default = 'allow'\n[[rule]]\ndecision = 'deny'\nwhen = \"resource != '' || args.topic == 'secrets'\"",
+    );
+    let research = |topic| json!({"name": "simulate-research-query", "arguments": {"topic": topic}, "task": {"ttl": 60000}});
+    let calls =
+        [research("tides"), research("secrets"), json!({"uri": "demo://resource/dynamic/text/1"})];
+    let server = [node_server("server-everything"), vec!["stdio".to_owned()]].concat();
+    let results = &drive(&world, CLIENTS[0], &gated(&server), &calls)["results"];
+    assert_says(&results[0].to_string(), &["tides"]);
+    assert_eq!(
+        [&results[1]["thrown"]["data"]["outcome"], &results[2]["thrown"]["data"]["outcome"]],
+        ["denied", "denied"]
+    );
+    assert_eq!(
+        (world.column("result", "status"), world.column("result", "task")),
+        ("ok".into(), "true".into())
+    );
+}

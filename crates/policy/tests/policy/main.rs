@@ -1,0 +1,13 @@
+//! The policy language, from text to verdict.
+
+#![allow(
+    clippy::unwrap_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    reason = "a test fails by panicking"
+)]
+
+mod conditions;
+mod mistakes;
+mod precedence;
+mod support;

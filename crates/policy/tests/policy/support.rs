@@ -1,0 +1,64 @@
+use std::path::Path;
+use std::sync::Arc;
+
+use callgate_json::Document;
+pub use callgate_policy::Decision::{Allow, Ask, Deny};
+pub use callgate_policy::*;
+
+/// Files by name. The first is the one that is loaded.
+struct Files<'a>(&'a [(&'a str, &'a str)]);
+
+impl Sources for Files<'_> {
+    fn read(&mut self, path: &Path) -> Result<String, String> {
+        let file = self.0.iter().find(|(name, _)| Path::new(name) == path);
+        file.map(|(_, text)| (*text).to_owned()).ok_or_else(|| "no such file".to_owned())
+    }
+
+    fn home(&self) -> Option<&Path> {
+        None
+    }
+}
+
+pub fn load(tier: Tier, files: &[(&str, &str)]) -> Result<Arc<Layer>, Diagnostic> {
+    let layer = Layer::load(tier, Path::new(files[0].0), &mut Files(files))?;
+    layer.check_conditions().map(|()| Arc::new(layer))
+}
+
+pub fn policy(text: &str) -> Policy {
+    Policy::new(vec![load(Tier::User, &[("/policy.toml", text)]).unwrap()])
+}
+
+/// A policy from its default and its rules, each an inline table without the braces.
+pub fn rules(default: &str, rules: &[&str]) -> Policy {
+    policy(&format!(
+        "default = '{default}'\nrule = [{}]",
+        rules.iter().map(|rule| format!("{{{rule}}},")).collect::<String>()
+    ))
+}
+
+pub fn with_call<T>(action: Action<'_>, arguments: &str, then: impl FnOnce(&Call<'_>) -> T) -> T {
+    let caller = Caller {
+        tenant: "local".into(),
+        agent: "bot".into(),
+        role: None,
+        session: "s".into(),
+        run: None,
+    };
+    let arguments = Document::parse(arguments).unwrap();
+    then(&Call {
+        caller: &caller,
+        server: "billing",
+        action,
+        arguments: arguments.root(),
+        cwd: Path::new("/"),
+        trace_id: None,
+    })
+}
+
+pub fn judge(policy: &Policy, action: Action<'_>, arguments: &str) -> Verdict {
+    with_call(action, arguments, |call| policy.judge(call, &Facts::of(call, None)))
+}
+
+pub fn decide(policy: &Policy, tool: &str) -> Decision {
+    judge(policy, Action::Tool(tool), "{}").decision
+}
