@@ -3,6 +3,7 @@
 mod commands;
 mod failure;
 mod options;
+mod place;
 mod server_name;
 mod terminal;
 mod timeline;

@@ -86,6 +86,12 @@ impl Line {
             "approval" if text("state") == "approved" || text("state") == "denied" => {
                 format!("{call}  by {}{}", text("by"), optional(": ", "note"))
             }
+            "roots" => format!(
+                "{} → {}  project {}",
+                text("agent"),
+                text("server"),
+                self.json().text("project").unwrap_or("none".into())
+            ),
             "round" => format!("{call}  sent again with input"),
             "rejection" => format!(
                 "{} → {}  {}",

@@ -1,6 +1,6 @@
 //! Decides a call and records the decision, in one transaction.
 
-use callgate_policy::{Call, Decision, Facts};
+use callgate_policy::{Call, Decision, Verdict};
 use callgate_store::{State, StoreError, Transaction};
 
 use crate::case::{Case, Standing};
@@ -31,19 +31,21 @@ impl Gate {
     ) -> Result<Admission, GateError> {
         let tenant = &call.caller.tenant;
         let inner = &mut *self.lock();
-        let facts = Facts::of(call, inner.catalog.annotated_class(&mut inner.store, call)?);
-        let case = Case::judge(
-            call,
-            facts,
-            inner.policy(&self.config, tenant),
-            &inner.key(&self.config)?,
-            &mut inner.ids,
-        );
+        let annotated = inner.catalog.annotated_class(&mut inner.store, call)?;
+        let version = inner.policy(&self.config, tenant, call.project);
+        let verdict = match &version {
+            Ok(version) => version.policy.judge(call, annotated, &self.config.system.machine()),
+            Err(mistake) => Verdict::without_policy(mistake),
+        };
+        let case =
+            Case::new(call, verdict, version.ok(), &inner.key(&self.config)?, &mut inner.ids);
         let earlier = earlier.filter(|earlier| earlier.fingerprint == case.fingerprint);
 
+        let mut generation = 0;
         let standing = inner.store.write(tenant, |store| {
             inner.unwritten.append(tenant, store)?;
-            case.announce_policy(store)?;
+            case.announce_policy(store, &*self.config.warn)?;
+            generation = store.generation();
             match earlier {
                 Some(earlier) if case.verdict.decision != Decision::Deny => {
                     case.record_round(earlier, store)
@@ -52,7 +54,7 @@ impl Gate {
             }
         })?;
         inner.unwritten.forget(tenant);
-        case.mark_policy_announced();
+        case.mark_policy_announced(generation);
 
         Ok(match standing.outcome {
             Outcome::Allowed => {

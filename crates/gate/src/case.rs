@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use callgate_policy::{Call, Diagnostic, Facts, Verdict, Wait};
+use callgate_policy::{Call, Verdict, Wait};
 use callgate_store::{
     Details, Object, Reader, Record, Request, State, StoreError, Transaction, sha256,
 };
@@ -11,14 +11,13 @@ use callgate_store::{
 use crate::admission::Ids;
 use crate::key::Key;
 use crate::live_policy::Version;
-use crate::{Fingerprint, Outcome, Refusal, Running, Waiting, preview};
+use crate::{Fingerprint, Outcome, Refusal, Running, Waiting, preview, step_records};
 
 /// All that is known about a call before the store is locked.
 pub(crate) struct Case<'a> {
     call: &'a Call<'a>,
     /// None if no valid policy exists, in which case the verdict is a denial.
     version: Option<Arc<Version>>,
-    facts: Facts,
     pub verdict: Verdict,
     digest: blake3::Hash,
     pub fingerprint: Fingerprint,
@@ -34,23 +33,18 @@ pub(crate) struct Standing {
 }
 
 impl<'a> Case<'a> {
-    pub fn judge(
+    pub fn new(
         call: &'a Call<'a>,
-        facts: Facts,
-        version: Result<Arc<Version>, Diagnostic>,
+        verdict: Verdict,
+        version: Option<Arc<Version>>,
         key: &Key,
         ids: &mut fastrand::Rng,
     ) -> Self {
-        let verdict = match &version {
-            Ok(version) => version.policy.judge(call, &facts),
-            Err(mistake) => Verdict::without_policy(mistake),
-        };
         let digest = key.digest(call.arguments);
         let fingerprint = key.fingerprint(call, &digest);
         Self {
             call,
-            version: version.ok(),
-            facts,
+            version,
             verdict,
             digest,
             fingerprint,
@@ -59,14 +53,20 @@ impl<'a> Case<'a> {
         }
     }
 
-    pub fn announce_policy(&self, store: &mut Transaction<'_>) -> Result<(), StoreError> {
+    pub fn announce_policy(
+        &self,
+        store: &mut Transaction<'_>,
+        warn: &dyn Fn(&str),
+    ) -> Result<(), StoreError> {
         self.version
             .iter()
-            .try_for_each(|version| version.announce(&self.call.caller.tenant, store))
+            .try_for_each(|version| version.announce(&self.call.caller.tenant, store, warn))
     }
 
-    pub fn mark_policy_announced(&self) {
-        self.version.iter().for_each(|version| version.mark_announced(&self.call.caller.tenant));
+    pub fn mark_policy_announced(&self, generation: u64) {
+        self.version
+            .iter()
+            .for_each(|version| version.mark_announced(&self.call.caller.tenant, generation));
     }
 
     /// The salt keeps a mistyped id from naming another call.
@@ -87,8 +87,8 @@ impl<'a> Case<'a> {
                 .with("when", sha256(condition.source.as_bytes()))
                 .with("result", result)
         });
-        let observed = verdict.observed.as_ref().map(|ruling| {
-            Object::default().with("decision", ruling.decision.as_str()).with("rule", &ruling.name)
+        let observed = verdict.observed.as_ref().map(|(decision, ruling)| {
+            Object::default().with("decision", decision.as_str()).with("rule", &ruling.name)
         });
         Record::new("decision")
             .with("agent", &caller.agent)
@@ -98,7 +98,7 @@ impl<'a> Case<'a> {
                 standing.request.as_ref().and_then(|request| request.decided_by.as_ref()),
             )
             .with("args_digest", ["blake3:", self.digest.to_hex().as_str()].concat())
-            .with("class", self.facts.class().as_str())
+            .with("class", verdict.class.as_str())
             .maybe(
                 "conditions",
                 (!verdict.conditions.is_empty()).then(|| conditions.collect::<Vec<_>>()),
@@ -109,7 +109,7 @@ impl<'a> Case<'a> {
             .maybe("observed", observed)
             .with("outcome", standing.outcome.as_str())
             .with("policy", self.version.as_ref().map(|version| &version.digest))
-            .with("project", None::<&str>)
+            .with("project", call.project.roots.first())
             .with("reason", &verdict.reason)
             .with("risk", verdict.risk.as_str())
             .with("role", &caller.role)
@@ -118,7 +118,8 @@ impl<'a> Case<'a> {
             .with("server", call.server)
             .with("session", &caller.session)
             .maybe("source", verdict.ruling.source.as_ref())
-            .with("target", &self.facts.target)
+            .maybe("steps", step_records::of(&verdict.steps))
+            .with("target", &verdict.target)
             .with("tenant", &caller.tenant)
             .with("tool", call.action.label())
     }
@@ -148,8 +149,8 @@ impl<'a> Case<'a> {
                 session: call.caller.session.clone(),
                 server: call.server.to_owned(),
                 tool: call.action.label().to_owned(),
-                target: self.facts.target.clone(),
-                cwd: call.cwd.display().to_string(),
+                target: verdict.target.clone(),
+                cwd: call.cwd.to_owned(),
                 rule: verdict.ruling.name.clone(),
                 reason: verdict.reason.clone(),
                 risk: verdict.risk.as_str().to_owned(),

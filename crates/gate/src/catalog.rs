@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 
 use callgate_json::{Document, Json};
-use callgate_policy::{Action, Call, Class};
+use callgate_policy::{Action, Call, Class, annotated_class};
 use callgate_store::{Store, StoreError};
 
 /// A client can name tools without end, so misses are cached only up to this many entries.
@@ -19,7 +19,7 @@ impl Catalog {
     pub fn remember(&mut self, store: &mut Store, tenant: &str, server: &str, tools: Json<'_>) {
         let named = || tools.items().filter_map(|tool| Some((tool.text("name")?, tool)));
         self.0.extend(named().map(|(name, tool)| {
-            ([tenant, server, &name].map(str::to_owned), Class::annotated(tool))
+            ([tenant, server, &name].map(str::to_owned), annotated_class(tool))
         }));
         // This process knows the tools either way, and its next call reports a broken store.
         let _ = store.write(tenant, |store| {
@@ -41,8 +41,7 @@ impl Catalog {
             Err(StoreError::Missing(_)) => None,
             store => store?.tool(call.server, tool)?,
         };
-        let class =
-            definition.and_then(|text| Class::annotated(Document::parse(text).ok()?.root()));
+        let class = definition.and_then(|text| annotated_class(Document::parse(text).ok()?.root()));
         if self.0.len() < MAX_CACHED && tool.len() <= 256 {
             self.0.insert(key, class);
         }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use callgate_json::Json;
-use callgate_policy::{Call, Caller, Diagnostic, Durability};
+use callgate_policy::{Call, Caller, Diagnostic, Durability, Policy, Project, Verdict};
 use callgate_store::{Clock, Record, State, Store, StoreError};
 use jiff::Timestamp;
 
@@ -13,7 +13,7 @@ use crate::catalog::Catalog;
 use crate::complete::Unwritten;
 use crate::key::Key;
 use crate::live_policy::{LivePolicy, Surroundings, Version};
-use crate::{Fingerprint, Home};
+use crate::{Fingerprint, Home, System};
 
 #[derive(Clone)]
 pub struct Config {
@@ -21,8 +21,12 @@ pub struct Config {
     pub store: PathBuf,
     /// A file or pack that replaces the user's policy.
     pub policy: Option<PathBuf>,
+    pub organisation_policy: PathBuf,
     pub allow_tools: Vec<String>,
     pub deny_tools: Vec<String>,
+    /// A broken policy is then an error even if it has a good version, and nothing is stored.
+    pub is_dry_run: bool,
+    pub system: System,
     pub clock: Clock,
     /// Tells the user of trouble that stops no call.
     pub warn: Arc<dyn Fn(&str) + Send + Sync>,
@@ -69,6 +73,14 @@ impl Config {
             store: home.store(),
             home,
             policy: None,
+            organisation_policy: if cfg!(windows) {
+                r"C:\ProgramData\callgate\policy.toml"
+            } else {
+                "/etc/callgate/policy.toml"
+            }
+            .into(),
+            is_dry_run: false,
+            system: System::detect(),
             allow_tools: Vec::new(),
             deny_tools: Vec::new(),
             clock: Arc::new(Timestamp::now),
@@ -80,7 +92,7 @@ impl Config {
 impl Gate {
     /// Fails on what waiting cannot mend: no valid policy, or a store that is not ours to use.
     /// Other trouble with the store is a warning here, and refuses calls for as long as it lasts.
-    pub fn open(config: Config, tenant: &str) -> Result<Self, GateError> {
+    pub fn open(config: Config, tenant: &str, project: &Project) -> Result<Self, GateError> {
         let store = Store::with_clock(config.store.clone(), config.clock.clone());
         let mut inner = Inner {
             store,
@@ -97,7 +109,7 @@ impl Gate {
             }
             Err(error) => (config.warn)(&format!("calls will be refused: {error}")),
         }
-        inner.policy(&config, tenant)?;
+        inner.policy(&config, tenant, project)?;
         Ok(Self { config, inner: Mutex::new(inner) })
     }
 
@@ -116,9 +128,24 @@ impl Gate {
         Some(key.fingerprint(call, &key.digest(call.arguments)))
     }
 
+    /// The verdict that the call would get. Nothing is recorded, asked or spent.
+    pub fn check(&self, call: &Call<'_>) -> Result<Verdict, GateError> {
+        let policy = self.policy(&call.caller.tenant, call.project)?;
+        let inner = &mut *self.lock();
+        Ok(policy.judge(
+            call,
+            inner.catalog.annotated_class(&mut inner.store, call)?,
+            &self.config.system.machine(),
+        ))
+    }
+
+    pub fn policy(&self, tenant: &str, project: &Project) -> Result<Arc<Policy>, Diagnostic> {
+        Ok(self.lock().policy(&self.config, tenant, project)?.policy.clone())
+    }
+
     /// Whether the call would be refused whatever its arguments.
     pub fn always_denies(&self, call: &Call<'_>) -> bool {
-        let version = self.lock().policy(&self.config, &call.caller.tenant);
+        let version = self.lock().policy(&self.config, &call.caller.tenant, call.project);
         version.is_ok_and(|version| version.policy.always_denies(call))
     }
 
@@ -178,10 +205,19 @@ impl Gate {
 }
 
 impl Inner {
-    pub fn policy(&mut self, config: &Config, tenant: &str) -> Result<Arc<Version>, Diagnostic> {
-        let mut around =
-            Surroundings { store: &mut self.store, tenant, warn: &*config.warn, strict: false };
-        let version = self.policy.current(&mut around)?;
+    pub fn policy(
+        &mut self,
+        config: &Config,
+        tenant: &str,
+        project: &Project,
+    ) -> Result<Arc<Version>, Diagnostic> {
+        let mut around = Surroundings {
+            store: &mut self.store,
+            tenant,
+            warn: &*config.warn,
+            strict: config.is_dry_run,
+        };
+        let version = self.policy.current(project, &mut around)?;
         self.store.survive_power_loss(version.policy.settings().durability == Durability::Full);
         Ok(version)
     }

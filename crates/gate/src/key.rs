@@ -58,16 +58,14 @@ impl Key {
             role,
             &caller.session,
             call.server,
+            call.instance,
+            call.cwd,
             call.action.method(),
             call.action.name(),
         ];
         let mut hasher = Hasher::new_keyed(&self.0);
         hasher.update(b"\0fingerprint");
-        for part in names
-            .map(str::as_bytes)
-            .into_iter()
-            .chain([call.cwd.as_os_str().as_encoded_bytes(), arguments.as_bytes()])
-        {
+        for part in names.map(str::as_bytes).into_iter().chain([arguments.as_bytes().as_slice()]) {
             hasher.update(&(part.len() as u64).to_le_bytes()).update(part);
         }
         Fingerprint(hasher.finalize())

@@ -1,8 +1,10 @@
 //! All that the protocol logic asks of the world.
 
+use std::path::PathBuf;
+
 use callgate_gate::{Admission, Completion, Fingerprint, Gate, Progress, Running};
 use callgate_json::Json;
-use callgate_policy::{Call, Caller};
+use callgate_policy::{Call, Caller, Project};
 
 /// The gate, as a connection sees it. Each method is documented on [`Gate`].
 pub trait Enforcer {
@@ -13,10 +15,22 @@ pub trait Enforcer {
     fn progress(&self, tenant: &str, requests: &[&str]) -> Vec<Progress>;
     fn always_denies(&self, call: &Call<'_>) -> bool;
     fn remember_tools(&self, caller: &Caller, server: &str, tools: Json<'_>);
+    fn adopt_roots(&self, caller: &Caller, server: &str, offered: &[PathBuf], cwd: &str)
+    -> Project;
     fn note_rejection(&self, caller: &Caller, server: &str, cause: &'static str);
 }
 
 impl Enforcer for Gate {
+    fn adopt_roots(
+        &self,
+        caller: &Caller,
+        server: &str,
+        offered: &[PathBuf],
+        cwd: &str,
+    ) -> Project {
+        self.adopt_roots(caller, server, offered, cwd)
+    }
+
     fn admit(&self, call: &Call<'_>) -> Admission {
         self.admit(call)
     }

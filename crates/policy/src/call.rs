@@ -1,8 +1,8 @@
 //! What every door hands to the gate.
 
-use std::path::Path;
-
 use callgate_json::Json;
+
+use crate::Project;
 
 /// Who is acting.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,7 +22,13 @@ pub struct Call<'a> {
     pub action: Action<'a>,
     /// Always an object.
     pub arguments: Json<'a>,
-    pub cwd: &'a Path,
+    /// Absolute, and without symbolic links.
+    pub cwd: &'a str,
+    pub project: &'a Project,
+    /// Tells apart two servers of one name, such as one package started for two databases.
+    pub instance: &'a str,
+    /// The folders on the server's command line, which it may take relative paths from.
+    pub server_folders: &'a [String],
     /// The caller's W3C trace id.
     pub trace_id: Option<&'a str>,
 }

@@ -1,14 +1,17 @@
-//! Finds the few rules that could match, so that rules about other tools cost nothing.
+//! Finds the few rules that could match, so that rules about other tools and programs cost nothing.
 
 use std::collections::{BTreeSet, HashMap};
 
+use crate::Step;
 use crate::rule::Rule;
 use crate::selector::Subject;
 
 #[derive(Debug, Default)]
 pub(crate) struct Index {
     by_tool: PrefixMap,
-    /// Rules that name no tool.
+    by_program: PrefixMap,
+    /// Rules that need an effect, and name no tool or program.
+    by_effect: Vec<usize>,
     general: Vec<usize>,
 }
 
@@ -23,21 +26,34 @@ impl Index {
     pub fn new(rules: &[Rule]) -> Self {
         let mut index = Self::default();
         for (number, rule) in rules.iter().enumerate() {
-            if rule.selector.tool.is_empty() {
+            let selector = &rule.selector;
+            if !selector.command.is_empty() {
+                selector
+                    .command
+                    .iter()
+                    .for_each(|pattern| index.by_program.insert(&pattern.program.prefix, number));
+            } else if !selector.tool.is_empty() {
+                selector.tool.iter().for_each(|glob| index.by_tool.insert(&glob.prefix, number));
+            } else if !selector.effects.is_empty() {
+                index.by_effect.push(number);
+            } else {
                 index.general.push(number);
-            }
-            for glob in &rule.selector.tool {
-                index.by_tool.insert(&glob.prefix, number);
             }
         }
         index
     }
 
     /// Rule numbers, in order and each once.
-    pub fn candidates(&self, subject: &Subject<'_>) -> Vec<usize> {
+    pub fn candidates(&self, subject: &Subject<'_>, step: &Step) -> Vec<usize> {
         let mut found = self.general.clone();
         if let Some(tool) = subject.tool() {
             self.by_tool.find(&tool.folded, &mut found);
+        }
+        if let Some(command) = &step.command {
+            self.by_program.find(&crate::fold(&command.program), &mut found);
+        }
+        if !step.effects.is_empty() {
+            found.extend(&self.by_effect);
         }
         found.sort_unstable();
         found.dedup();
@@ -48,7 +64,8 @@ impl Index {
 impl PrefixMap {
     fn insert(&mut self, prefix: &str, rule: usize) {
         self.lengths.insert(prefix.len());
-        self.rules.entry(prefix.to_owned()).or_default().push(rule);
+        let rules = self.rules.entry(prefix.to_owned()).or_default();
+        rules.extend((rules.last() != Some(&rule)).then_some(rule));
     }
 
     fn find(&self, name: &str, found: &mut Vec<usize>) {

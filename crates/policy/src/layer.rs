@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use crate::condition::Condition;
+use crate::facts::Declaration;
 use crate::index::Index;
 use crate::load::Source;
 use crate::name::Glob;
 use crate::rule::Rule;
-use crate::selector::{Selector, Subject};
+use crate::selector::{PathPattern, Selector, Stance, Subject};
 use crate::settings::Stated;
 use crate::{Action, Decision, Diagnostic, Ruling, Step, Truth};
 
@@ -19,6 +20,8 @@ pub enum Tier {
     Project,
     /// `--allow-tools` and `--deny-tools`.
     Flags,
+    /// `builtin:guard`.
+    Guard,
 }
 
 #[derive(Debug)]
@@ -33,6 +36,8 @@ pub struct Layer {
 pub(crate) struct Contents {
     pub default: Option<Arc<Ruling>>,
     pub rules: Vec<Rule>,
+    pub declarations: Vec<Declaration>,
+    pub trust: Vec<Glob>,
     pub stated: Stated,
     pub sources: Vec<Arc<Source>>,
     pub conditions: Vec<Arc<Condition>>,
@@ -41,6 +46,7 @@ pub(crate) struct Contents {
 /// A ruling that applies to a step.
 #[derive(Clone, Debug)]
 pub(crate) struct Finding {
+    pub decision: Decision,
     pub ruling: Arc<Ruling>,
     /// Why the ruling applies although its selectors did not plainly hold.
     pub doubt: Option<String>,
@@ -64,6 +70,7 @@ impl Layer {
             ruling: Arc::new(Ruling::built_in(name, Decision::Deny, reason)),
             selector,
             file: 0,
+            place: None,
         };
         let mut rules = Vec::new();
         if !deny.is_empty() {
@@ -99,49 +106,64 @@ impl Layer {
 
     /// The rules that match the step or, if none does, the layer's default.
     pub(crate) fn findings(&self, subject: &Subject<'_>, step: &Step) -> Vec<Finding> {
-        let mut matched = Vec::new();
-        let mut missed_allow = None;
-        for rule in self.candidates(subject) {
-            let truth = rule.selector.test(subject, Some(step));
-            match (rule.ruling.decision, truth) {
-                (_, Truth::No) => {}
-                (Decision::Allow, _) if matches!(subject.call.action, Action::Method(_)) => {}
-                (Decision::Allow, Truth::Doubt) => missed_allow = Some(rule),
-                _ => matched.push((rule, truth)),
+        let (mut matched, mut missed_allow) = (Vec::new(), None);
+        for rule in self
+            .index
+            .candidates(subject, step)
+            .into_iter()
+            .filter_map(|number| self.contents.rules.get(number))
+        {
+            let allows = rule.ruling.decision == Decision::Allow;
+            match (
+                rule.selector.test(
+                    subject,
+                    step,
+                    if allows { Stance::Permit } else { Stance::Restrict },
+                ),
+                allows,
+            ) {
+                (Truth::No, _) => {}
+                (Truth::Yes, true) => match why_not_allowed(rule, subject, step) {
+                    Some(why) => missed_allow = Some((rule, why.to_owned())),
+                    None => matched.push((rule, Truth::Yes)),
+                },
+                (truth, true) => missed_allow = Some((rule, doubt(rule, subject, truth))),
+                (truth, false) => matched.push((rule, truth)),
             }
         }
-        if matched.is_empty() {
-            let doubt = missed_allow.map(|rule| {
-                format!(
-                    "The rule \"{}\" does not apply: {}",
-                    rule.ruling.name,
-                    doubt(rule, subject)
-                )
-            });
-            return self
-                .contents
-                .default
-                .iter()
-                .map(|ruling| Finding { ruling: ruling.clone(), doubt: doubt.clone() })
-                .collect();
-        }
-        matched
+        let standing = matched
             .iter()
-            .filter(|(rule, _)| !matched.iter().any(|(other, _)| yields(rule, other, subject)))
-            .map(|(rule, truth)| Finding {
-                ruling: rule.ruling.clone(),
-                doubt: (*truth == Truth::Doubt)
-                    .then(|| format!("The rule applies because {}", doubt(rule, subject))),
-            })
-            .collect()
+            .filter(|(rule, _)| !matched.iter().any(|(other, _)| yields(rule, other, subject)));
+        let finding = |&(rule, truth): &(&Rule, Truth)| Finding {
+            decision: if truth == Truth::Suspect { Decision::Ask } else { rule.ruling.decision },
+            ruling: rule.ruling.clone(),
+            doubt: (truth != Truth::Yes)
+                .then(|| format!("The rule applies because {}.", doubt(rule, subject, truth))),
+        };
+        let mut findings: Vec<Finding> = standing
+            .map(finding)
+            .filter(|finding| !step.inferred || finding.decision != Decision::Allow)
+            .collect();
+        // A mere suspicion must not soften a default of `deny` into a question.
+        if !step.inferred && matched.iter().all(|(_, truth)| *truth == Truth::Suspect) {
+            let doubt = missed_allow.map(|(rule, why)| {
+                format!("The rule \"{}\" does not apply: {why}.", rule.ruling.name)
+            });
+            findings.extend(self.contents.default.clone().map(|ruling| Finding {
+                decision: ruling.decision,
+                ruling,
+                doubt,
+            }));
+        }
+        findings
     }
 
     /// Whether the layer refuses the tool whatever its arguments.
     pub(crate) fn always_denies(&self, subject: &Subject<'_>) -> bool {
         let mut may_pass =
             self.contents.default.as_ref().is_none_or(|default| default.decision != Decision::Deny);
-        for rule in self.candidates(subject) {
-            match (rule.ruling.decision, rule.selector.test(subject, None)) {
+        for rule in &self.contents.rules {
+            match (rule.ruling.decision, rule.selector.test_without_arguments(subject)) {
                 (Decision::Deny, Truth::Yes) => return true,
                 (Decision::Deny, _) | (_, Truth::No) => {}
                 _ => may_pass = true,
@@ -150,11 +172,35 @@ impl Layer {
         !may_pass
     }
 
-    fn candidates(&self, subject: &Subject<'_>) -> impl Iterator<Item = &Rule> {
-        self.index
-            .candidates(subject)
-            .into_iter()
-            .filter_map(|number| self.contents.rules.get(number))
+    pub(crate) fn restricted_paths(&self) -> impl Iterator<Item = &PathPattern> {
+        let rules =
+            self.contents.rules.iter().filter(|rule| rule.ruling.decision != Decision::Allow);
+        rules.flat_map(|rule| &rule.selector.effects.paths).map(|(_, pattern)| pattern)
+    }
+}
+
+impl Finding {
+    pub fn sure(ruling: Ruling) -> Self {
+        Self { decision: ruling.decision, ruling: Arc::new(ruling), doubt: None }
+    }
+}
+
+/// What keeps an `allow` rule from a step that its selectors match.
+fn why_not_allowed(rule: &Rule, subject: &Subject<'_>, step: &Step) -> Option<&'static str> {
+    let selector = &rule.selector;
+    if matches!(subject.call.action, Action::Method(_)) {
+        Some("the method is not one that Callgate knows")
+    } else if selector.command.is_empty()
+        && step.command.as_ref().is_some_and(|command| command.path.is_some())
+    {
+        Some("a program named by a path may be anything")
+    } else if selector.command.is_empty()
+        && !selector.effects.is_empty()
+        && !step.is_described_by_effects()
+    {
+        Some("the program may do more than its paths show")
+    } else {
+        step.unsure
     }
 }
 
@@ -176,14 +222,17 @@ fn yields(ask: &Rule, allow: &Rule, subject: &Subject<'_>) -> bool {
             .is_some_and(|(narrow, wide)| narrow < wide)
 }
 
-fn doubt(rule: &Rule, subject: &Subject<'_>) -> String {
+fn doubt(rule: &Rule, subject: &Subject<'_>, truth: Truth) -> String {
     let selectors = std::iter::once(&rule.selector).chain(&rule.selector.except);
     let results = subject.conditions.borrow();
     let failure = selectors.flat_map(|selector| &selector.when).find_map(|condition| {
         results.iter().find(|result| result.source == condition.source)?.result.as_ref().err()
     });
     match failure {
-        Some(cause) => format!("its condition could not be evaluated: {cause}."),
-        None => "a name in it differs from the call's only in letter case or form.".to_owned(),
+        Some(cause) => format!("its condition could not be evaluated: {cause}"),
+        None if truth == Truth::Suspect => {
+            "a word that is unknown or unexplained may be what it names".to_owned()
+        }
+        None => "the call differs from it only in letter case or form".to_owned(),
     }
 }

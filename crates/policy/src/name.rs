@@ -67,6 +67,15 @@ impl Glob {
         }
     }
 
+    pub fn text(&self) -> String {
+        self.exact.pattern()
+    }
+
+    /// Whether every name that `other` matches is matched by this too.
+    pub fn includes(&self, other: &Self) -> bool {
+        other.prefix.starts_with(&self.prefix) && self.folded.matches(&other.folded.pattern())
+    }
+
     /// Tests a URI both as written and as a server would resolve it. Where the two disagree, as
     /// for `docs://public/../private`, the match is in doubt.
     pub fn test_uri(&self, uri: &str) -> Truth {

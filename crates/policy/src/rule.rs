@@ -1,7 +1,9 @@
 //! A rule: which calls it selects, and what it says about them.
 
+use std::ops::Range;
 use std::sync::Arc;
 
+use crate::Source;
 use crate::selector::Selector;
 
 /// Ordered by strictness.
@@ -38,6 +40,7 @@ pub(crate) struct Rule {
     pub selector: Selector,
     /// Which file of its layer the rule stands in.
     pub file: usize,
+    pub place: Option<(Arc<Source>, Range<usize>)>,
 }
 
 impl Ruling {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::Decision;
+
 /// The settings in force.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
@@ -11,6 +13,8 @@ pub struct Settings {
     /// Life of an unspent yes.
     pub grant: Duration,
     pub durability: Durability,
+    /// The least strict decision for a step that cannot be known from its text.
+    pub opaque: Decision,
 }
 
 /// How long a call is held before it is answered "pending".
@@ -64,6 +68,7 @@ stated! {
     timeout: Duration = Ord::min,
     grant: Duration = Ord::min,
     durability: Durability = Ord::max,
+    opaque: Decision = Ord::max,
 }
 
 impl Settings {
@@ -79,6 +84,7 @@ impl Settings {
         }
         let minutes = |count: u64| Duration::from_secs(60 * count);
         Self {
+            opaque: pick(trusted.opaque, Decision::Ask, project.opaque, Ord::max),
             wait: pick(trusted.wait, Wait::Auto, None, Ord::min),
             timeout: pick(trusted.timeout, minutes(15), project.timeout, Ord::min),
             grant: pick(trusted.grant, minutes(10), project.grant, Ord::min),

@@ -1,4 +1,4 @@
-//! Three-valued logic, so that doubt can close the gate.
+//! Logic with doubt in it, so that doubt can close the gate.
 
 use std::ops::Not;
 
@@ -7,6 +7,8 @@ use std::ops::Not;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Truth {
     No,
+    /// There is only a guess to go on. A `deny` rule then asks instead.
+    Suspect,
     Doubt,
     Yes,
 }
@@ -40,7 +42,7 @@ impl Not for Truth {
     fn not(self) -> Self {
         match self {
             Self::No => Self::Yes,
-            Self::Doubt => Self::Doubt,
+            Self::Suspect | Self::Doubt => Self::Doubt,
             Self::Yes => Self::No,
         }
     }

@@ -2,22 +2,31 @@
 
 use std::sync::Arc;
 
-use crate::{Decision, Diagnostic, Risk, Ruling, Truth};
+use crate::{Class, Decision, Diagnostic, Risk, Ruling, Step, Truth};
 
 #[derive(Clone, Debug)]
 pub struct Verdict {
-    /// What is to happen. In observe mode this is milder than the `ruling`.
+    /// What is to happen. It is milder than the ruling's own if that matched only on a guess.
     pub decision: Decision,
     /// The rule or default behind the decision.
     pub ruling: Arc<Ruling>,
     /// A stricter ruling that observe mode set aside.
-    pub observed: Option<Arc<Ruling>>,
+    pub observed: Option<(Decision, Arc<Ruling>)>,
     /// The ruling's reason, followed by any doubt that led to it.
     pub reason: String,
     pub risk: Risk,
-    /// Every enforced rule that matched, the deciding one included.
-    pub matched: Vec<Arc<Ruling>>,
+    pub class: Class,
+    /// What the call acts on, in a form that holds no payload.
+    pub target: Option<String>,
+    pub steps: Vec<StepVerdict>,
     pub conditions: Vec<ConditionResult>,
+}
+
+#[derive(Clone, Debug)]
+pub struct StepVerdict {
+    pub step: Step,
+    /// Enforced or only observed. None for an inferred step that no rule objects to.
+    pub strictest: Option<(Decision, Arc<Ruling>)>,
 }
 
 /// What one `when` expression gave.
@@ -38,7 +47,9 @@ impl Verdict {
             observed: None,
             reason,
             risk: Risk::Medium,
-            matched: Vec::new(),
+            class: Class::Unknown,
+            target: None,
+            steps: Vec::new(),
             conditions: Vec::new(),
         }
     }

@@ -4,6 +4,7 @@
 //! ratios hold on other machines better than the times do.
 
 mod peers;
+mod policy;
 mod proxy;
 mod samples;
 
@@ -23,6 +24,9 @@ fn main() -> io::Result<()> {
     println!("{}\n", pin_to_one_core()?);
     if wanted("proxy") {
         proxy::report()?;
+    }
+    if wanted("policy") {
+        policy::report()?;
     }
     Ok(())
 }

@@ -3,8 +3,10 @@
 mod answer;
 mod approvals;
 mod audit;
+mod check;
 mod demo;
 mod log;
+mod policy;
 mod run;
 mod why;
 
@@ -17,6 +19,11 @@ use crate::options::Options;
 pub enum Command {
     /// Run an MCP server behind the gate
     Run(run::Run),
+    /// Show what the policy would say to a call, without making it
+    Check(check::Check),
+    /// Write, check and test policies
+    #[command(subcommand)]
+    Policy(policy::Policy),
     /// List the calls that wait for a person
     Approvals,
     /// Let a waiting call run
@@ -40,6 +47,8 @@ impl Command {
     pub fn execute(self, options: &Options) -> Result<(), Failure> {
         match self {
             Self::Run(command) => command.execute(options),
+            Self::Check(command) => command.execute(options),
+            Self::Policy(command) => command.execute(options),
             Self::Approvals => approvals::execute(options),
             Self::Approve(command) => command.execute(options),
             Self::Deny(command) => command.execute(options),

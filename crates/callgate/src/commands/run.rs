@@ -2,15 +2,18 @@
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
-use std::{env, panic, process};
+use std::path::Path;
+use std::sync::Arc;
+use std::{panic, process};
 
-use callgate_gate::{Config, Gate};
+use callgate_gate::{Config, Gate, Home, real_path};
 use callgate_mcp::stdio::{self, Launch, Signals};
 use callgate_mcp::{DEFAULT_MAX_MESSAGE, Setup};
 use clap::Args;
 
 use crate::failure::Failure;
 use crate::options::Options;
+use crate::place::{Place, RootFlag};
 use crate::server_name::server_name;
 
 #[derive(Args)]
@@ -18,6 +21,8 @@ pub struct Run {
     /// The server's name in rules and records [default: its package or script]
     #[arg(long, value_name = "NAME")]
     server: Option<String>,
+    #[command(flatten)]
+    roots: RootFlag,
     /// Refuse every tool but these; repeat it, or separate globs with commas
     #[arg(long, value_name = "GLOB", value_delimiter = ',')]
     allow_tools: Vec<String>,
@@ -44,16 +49,24 @@ impl Run {
             deny_tools: self.deny_tools,
             ..options.config()?
         };
-        let gate = Gate::open(config, options.tenant())?;
+        let Place { cwd, project } = self.roots.place(None, &config.system)?;
+        let gate = Gate::open(config, options.tenant(), &project)?;
         let words: Vec<String> =
             self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         let setup = Setup {
             caller: options.caller(),
             agent_from_client: options.agent().is_none(),
+            // A name that the user gave is taken to be enough.
+            instance: if self.server.is_some() { String::new() } else { words.join("\0") },
+            server_folders: arguments
+                .iter()
+                .filter_map(|argument| folder(Path::new(argument)))
+                .collect(),
             server: self.server.unwrap_or_else(|| server_name(&words)),
-            cwd: env::current_dir().map_err(|error| {
-                Failure::usage(format!("the working directory is not usable: {error}"))
-            })?,
+            cwd,
+            project: Arc::new(project),
+            roots_from_client: self.roots.root.is_empty(),
+            first_own_id: fastrand::u32(1_000_000_000..2_000_000_000),
         };
         exit_on_panic();
         let launch = Launch {
@@ -72,6 +85,10 @@ impl Run {
         })?;
         process::exit(code)
     }
+}
+
+fn folder(argument: &Path) -> Option<String> {
+    real_path(&Home::absolute(argument.to_owned()).filter(|path| path.is_dir())?).ok()
 }
 
 /// A proxy with a dead thread would leave the client waiting; one that exits closes the gate.

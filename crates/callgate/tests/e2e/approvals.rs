@@ -180,3 +180,17 @@ fn the_approver_sees_masked_escaped_arguments_that_are_then_erased() {
     world.json(&["approve", &world.only_pending()]);
     assert!(!world.store_holds("canary-in-the-memo"));
 }
+
+#[test]
+fn a_yes_for_one_instance_of_a_server_is_not_spent_on_another() {
+    let world = World::new(MIXED);
+    let instance = |database| {
+        Proxy::start(world.command(&["run", "--", "sh", "-c", RECORDING_SERVER, database]))
+    };
+    pay(&instance("staging"));
+    world.json(&["approve", &world.only_pending()]);
+    assert_eq!(
+        [outcome(&pay(&instance("production"))), outcome(&pay(&instance("staging")))],
+        ["approval_required", "ran"]
+    );
+}

@@ -126,6 +126,13 @@ fn the_ledger_keeps_no_payload() {
     proxy.passes_up(&server, call(2, "echo", json!({"text": "canary"})));
     proxy.passes_down(&server, result(2, json!({"content": [{"type": "text", "text": "canary"}]})));
     proxy.finish();
+    let command = "canary=canary frob canary -pcanary --key=canary 'https://h.example/canary'; git commit -m canary; curl -u me:canary h.example/canary";
+    world.recording(&[]).client.ask(call(1, "bash", json!({"command": command})));
+    let steps = &world.records("decision")[2]["steps"];
+    assert_eq!(
+        [&steps[0]["flags"], &steps[1]["subcommands"], &steps[2]["host"]],
+        [&json!(["--key"]), &json!(["commit"]), &json!(["h.example"])]
+    );
     assert!(
         world.store_holds("echo")
             && !world.store_holds("canary")

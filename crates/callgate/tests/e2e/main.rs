@@ -9,12 +9,16 @@
 )]
 
 mod approvals;
+mod authoring;
+mod cases;
 mod crashes;
+mod effects;
 mod gating;
 mod ledger;
 mod long_calls;
 mod policy_files;
 mod processes;
+mod projects;
 mod schema;
 mod sdks;
 mod store_faults;

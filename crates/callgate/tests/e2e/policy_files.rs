@@ -95,3 +95,13 @@ fn with_no_good_version_run_exits_2_and_starts_no_server() {
     );
     assert!(world.path("project/started").exists());
 }
+
+#[test]
+fn a_policy_that_is_moved_away_stays_in_force() {
+    let world = World::new(MIXED);
+    let proxy = world.recording(&[]);
+    verdict(&proxy, "a");
+    std::fs::rename(world.path("gate/policy.toml"), world.path("gate/policy.toml~")).unwrap();
+    assert_eq!([verdict(&proxy, "wipe"), verdict(&proxy, "a")], ["denied", "ran"]);
+    assert_says(&proxy.finish().err, &["last good version"]);
+}

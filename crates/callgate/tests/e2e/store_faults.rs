@@ -107,7 +107,14 @@ fn a_store_deleted_under_a_running_gate_is_made_anew() {
     attempt(&proxy);
     fs::remove_dir_all(world.path("gate")).unwrap();
     attempt(&proxy);
-    assert_eq!(world.records("decision").len(), 1);
+    assert_eq!((world.records("decision").len(), world.records("policy").len()), (1, 1));
+
+    let other = world.recording(&[]);
+    attempt(&other);
+    fs::remove_file(world.path("gate/store.db")).unwrap();
+    assert_eq!([outcome(&attempt(&proxy)), outcome(&attempt(&other))], ["ran", "ran"]);
+    assert_eq!(world.records("decision").len(), 2);
+    assert_says(&other.finish().err, &["deleted or replaced"]);
 }
 
 #[test]

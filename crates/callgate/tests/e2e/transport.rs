@@ -221,5 +221,49 @@ fn a_server_that_stops_reading_does_not_silence_the_gate() {
     let proxy = Proxy::start(world.command(&["run", "--", "sleep", "600"]));
     proxy.client.send(call(1, "upload", json!({"data": "x".repeat(1 << 20)})));
     assert_eq!(outcome(&proxy.client.ask(call(2, "wipe", json!({})))), "denied");
-    assert_says(&proxy.finish().out, &["server stopped"]);
+    let ran = proxy.finish();
+    assert_says(&ran.out, &["Callgate ended the server"]);
+    assert_eq!(ran.code, 1);
+}
+
+#[test]
+fn a_server_that_closes_its_input_leaves_nobody_waiting() {
+    let world = World::new(ALLOW);
+    let proxy = Proxy::start(world.command(&[
+        "run",
+        "--",
+        "sh",
+        "-c",
+        r#"exec <&-; echo '{"jsonrpc":"2.0","method":"deaf"}'; sleep 600"#,
+    ]));
+    proxy.client.line();
+    assert_eq!(proxy.client.ask(call(1, "echo", json!({})))["error"]["code"], 5020);
+}
+
+#[test]
+fn a_json_log_line_is_no_reply_but_a_sloppy_reply_is() {
+    let world = World::new(ALLOW);
+    let (proxy, server) = world.puppet(&[]);
+    (1..=2).for_each(|id| proxy.passes_up(&server, call(id, "echo", json!({}))));
+    server.send(r#"{"level":"info","id":1,"result":"started"}"#);
+    proxy.passes_down(&server, r#"{"id":1,"error":{"code":1,"message":"no"}}"#);
+    server.send(r#"{"jsonrpc":"2.0","id":2}"#);
+    assert_says(&words(&proxy.client.json()), &["no result"]);
+}
+
+#[test]
+fn noise_that_nobody_reads_holds_up_no_reply() {
+    let world = World::new(ALLOW);
+    let noisy = format!("yes noise | head -n 50000; {RECORDING_SERVER}");
+    let proxy = Proxy::start({
+        let mut command = world.program("sh");
+        command.args([
+            "-c",
+            r#"mkfifo unread; exec "$0" run -- sh -c "$1" 2<>unread"#,
+            CALLGATE,
+            &noisy,
+        ]);
+        command
+    });
+    assert_eq!(outcome(&proxy.client.ask(call(1, "echo", json!({})))), "ran");
 }

@@ -15,7 +15,7 @@ const COARSE_SETTLING_TIME: Duration = Duration::from_secs(2);
 
 /// Policy text from disk.
 #[derive(Debug, Default)]
-pub struct PolicyFiles {
+pub(super) struct PolicyFiles {
     home: Option<PathBuf>,
     pub(super) watch: Watch,
     /// Earlier versions that stand in for broken files.

@@ -3,29 +3,39 @@
 mod files;
 mod slot;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use callgate_policy::{Diagnostic, Layer, Policy, Source, Tier};
-use callgate_store::{Object, Record, StoreError, Transaction, sha256};
+use callgate_policy::{Diagnostic, Layer, Policy, Project, Source, Tier};
+use callgate_store::{Object, Record, Store, StoreError, Transaction, sha256};
 
-pub use self::files::PolicyFiles;
 use self::slot::Slot;
 pub(crate) use self::slot::Surroundings;
 use crate::Config;
+use crate::system::{native_path, policy_path};
+
+/// A client can change its roots without end, so only this many are followed.
+const MAX_PROJECTS: usize = 256;
 
 pub(crate) struct LivePolicy {
-    slots: Vec<Slot>,
+    /// The organisation's layer and the user's.
+    slots: [Slot; 2],
+    /// By root.
+    projects: HashMap<String, Slot>,
     flags: Option<Arc<Layer>>,
-    current: Option<Arc<Version>>,
+    /// What the guard protects besides the policy files that were loaded.
+    own_files: Vec<PathBuf>,
+    key: PathBuf,
+    current: Option<(Project, Arc<Version>)>,
 }
 
 /// One state of all the policy files.
 pub(crate) struct Version {
-    pub policy: Policy,
+    pub policy: Arc<Policy>,
     pub digest: String,
-    /// The tenants whose ledgers are known to name this version.
-    announced: Mutex<HashSet<String>>,
+    /// The tenants whose ledgers are known to name this version, with the store's generation then.
+    announced: Mutex<HashMap<String, u64>>,
 }
 
 impl LivePolicy {
@@ -36,23 +46,71 @@ impl LivePolicy {
             config.policy.is_some(),
         );
         let has_flags = !(config.allow_tools.is_empty() && config.deny_tools.is_empty());
-        let flags =
-            has_flags.then(|| Arc::new(Layer::from_flags(&config.allow_tools, &config.deny_tools)));
-        Self { slots: vec![user], flags, current: None }
+        Self {
+            slots: [Slot::new(Tier::Organisation, config.organisation_policy.clone(), false), user],
+            projects: HashMap::new(),
+            flags: has_flags
+                .then(|| Arc::new(Layer::from_flags(&config.allow_tools, &config.deny_tools))),
+            own_files: Store::files(&config.store)
+                .into_iter()
+                .chain([config.home.policy(), config.organisation_policy.clone()])
+                .collect(),
+            key: config.home.key(),
+            current: None,
+        }
     }
 
-    pub fn current(&mut self, around: &mut Surroundings<'_>) -> Result<Arc<Version>, Diagnostic> {
-        for slot in &mut self.slots {
-            if slot.refresh(around) {
-                self.current = None;
-            }
+    pub fn current(
+        &mut self,
+        project: &Project,
+        around: &mut Surroundings<'_>,
+    ) -> Result<Arc<Version>, Diagnostic> {
+        if self.current.as_ref().is_none_or(|(known, _)| known != project) {
+            self.current = None;
+            self.follow(project);
         }
-        if let Some(version) = &self.current {
+        let mut changed =
+            self.slots.iter_mut().fold(false, |changed, slot| slot.refresh(around) | changed);
+        for root in &project.roots {
+            changed |= self.projects.get_mut(root).is_some_and(|slot| slot.refresh(around));
+        }
+        if let Some((_, version)) = self.current.as_ref().filter(|_| !changed) {
             return Ok(version.clone());
         }
-        let layers = self.slots.iter().filter_map(|slot| slot.layer.clone().transpose());
-        let layers = layers.chain(self.flags.clone().map(Ok)).collect::<Result<_, _>>()?;
-        Ok(self.current.insert(Arc::new(Version::new(Policy::new(layers)))).clone())
+        self.current = None;
+        let version = Arc::new(Version::new(self.assemble(project)?));
+        self.current = Some((project.clone(), version.clone()));
+        Ok(version)
+    }
+
+    fn follow(&mut self, project: &Project) {
+        if self.projects.len() > MAX_PROJECTS {
+            self.projects.clear();
+        }
+        for root in &project.roots {
+            self.projects.entry(root.clone()).or_insert_with(|| {
+                Slot::new(Tier::Project, native_path(root).join(".callgate/policy.toml"), false)
+            });
+        }
+    }
+
+    fn assemble(&self, project: &Project) -> Result<Policy, Diagnostic> {
+        let slots = self
+            .slots
+            .iter()
+            .chain(project.roots.iter().filter_map(|root| self.projects.get(root)));
+        let mut layers = slots
+            .filter_map(|slot| slot.layer.clone().transpose())
+            .collect::<Result<Vec<_>, _>>()?;
+        let loaded = layers
+            .iter()
+            .flat_map(|layer| layer.sources())
+            .filter_map(|source| source.path.as_ref());
+        let unwritable: Vec<String> =
+            loaded.chain(&self.own_files).map(|path| policy_path(path)).collect();
+        layers.push(Arc::new(Layer::guard(&unwritable, &[policy_path(&self.key)])?));
+        layers.extend(self.flags.clone());
+        Ok(Policy::new(layers))
     }
 }
 
@@ -60,13 +118,24 @@ impl Version {
     fn new(policy: Policy) -> Self {
         let digests: String =
             sources(&policy).map(|source| sha256(source.text.as_bytes())).collect();
-        Self { digest: sha256(digests.as_bytes()), policy, announced: Mutex::default() }
+        Self {
+            digest: sha256(digests.as_bytes()),
+            policy: Arc::new(policy),
+            announced: Mutex::default(),
+        }
     }
 
     /// Records this version before the first decision made under it, unless it is no change.
-    pub fn announce(&self, tenant: &str, store: &mut Transaction<'_>) -> Result<(), StoreError> {
-        if self.announced.lock().unwrap_or_else(PoisonError::into_inner).contains(tenant) {
-            return Ok(());
+    pub fn announce(
+        &self,
+        tenant: &str,
+        store: &mut Transaction<'_>,
+        warn: &dyn Fn(&str),
+    ) -> Result<(), StoreError> {
+        match self.announced.lock().unwrap_or_else(PoisonError::into_inner).get(tenant) {
+            Some(generation) if *generation == store.generation() => return Ok(()),
+            Some(_) => warn("the store was deleted or replaced; earlier records may be gone"),
+            None => {}
         }
         let tops =
             self.policy.layers().filter_map(|layer| Some((layer.tier(), layer.sources().first()?)));
@@ -91,10 +160,10 @@ impl Version {
     }
 
     /// To be called once the transaction that ran [`Self::announce`] has committed.
-    pub fn mark_announced(&self, tenant: &str) {
+    pub fn mark_announced(&self, tenant: &str, generation: u64) {
         let mut announced = self.announced.lock().unwrap_or_else(PoisonError::into_inner);
-        if !announced.contains(tenant) {
-            announced.insert(tenant.to_owned());
+        if announced.get(tenant) != Some(&generation) {
+            announced.insert(tenant.to_owned(), generation);
         }
     }
 }

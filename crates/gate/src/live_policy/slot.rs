@@ -49,6 +49,9 @@ impl Slot {
         };
         self.layer =
             name.map(|name| self.load(&name, &mut files, around).map(Arc::new)).transpose();
+        // Some editors save by moving the old file away, so once a file has loaded, its absence is
+        // a broken edit like any other.
+        self.required |= present && self.layer.is_ok();
         self.watch = Some(files.watch);
         true
     }

@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use callgate_gate::{Admission, Permit, Refusal};
 use callgate_json::Document;
-use callgate_policy::{Call, Caller};
+use callgate_policy::Call;
 
-use super::{BatchId, Connection, Output, Pending, Stage};
+use super::{BatchId, Connection, Output, Pending, Setup, Stage};
 use crate::id::Id;
 use crate::message::{Invalid, Request};
 use crate::{Enforcer, reply};
@@ -26,20 +26,16 @@ pub(super) enum Shape {
 }
 
 impl Connection {
-    /// `caller` is that of a held call; a new one has the connection's.
+    /// A held call is judged again as things stood when it came, which `then` says.
     pub(super) fn judge(
         &mut self,
         request: &Request<'_>,
-        caller: Option<&Caller>,
+        then: Option<&Setup>,
         gate: &impl Enforcer,
     ) -> Result<Judged, Invalid> {
         let subject = request.subject()?;
         let trace_id = request.trace_id();
-        let call = self.setup.call(
-            caller.unwrap_or(&self.setup.caller),
-            subject.action(),
-            subject.arguments(),
-        );
+        let call = then.unwrap_or(&self.setup).call(subject.action(), subject.arguments());
         let call = Call { trace_id: trace_id.as_deref(), ..call };
         let admission =
             match self.unfinished.continued_by(request.params, || gate.fingerprint(&call)) {

@@ -76,9 +76,12 @@ impl Connection {
         let forward = match message {
             ClientMessage::Response => {
                 self.answer(batch, None);
-                true
+                !self.take_roots(document.root(), gate)
             }
-            ClientMessage::Housekeeping(request) => self.housekeeping(request, batch, gate),
+            ClientMessage::Housekeeping(request) => {
+                self.watch_for_roots(&request, now);
+                self.housekeeping(request, batch, gate)
+            }
             ClientMessage::Call(request) => {
                 match self.judge(&request, None, gate) {
                     Ok(judged) => self.carry_out(judged, document, batch, now),

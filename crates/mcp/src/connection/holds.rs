@@ -4,10 +4,9 @@ use std::time::{Duration, Instant};
 
 use callgate_gate::{Admission, Progress, Refusal};
 use callgate_json::Document;
-use callgate_policy::Caller;
 
 use super::calls::Shape;
-use super::{Connection, Pending, Stage};
+use super::{Connection, Pending, Setup, Stage};
 use crate::Enforcer;
 use crate::id::{Id, IdKey};
 use crate::message::ClientMessage;
@@ -17,7 +16,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(50);
 
 pub(super) struct Held {
     message: Document,
-    caller: Caller,
+    setup: Setup,
     /// The answer if nobody decides in time.
     refusal: Refusal,
     shape: Shape,
@@ -38,7 +37,7 @@ impl Connection {
         match hold.and_then(|hold| now.checked_add(hold)) {
             Some(until) => self.hold(
                 id,
-                Held { message, caller: self.setup.caller.clone(), refusal, shape, until },
+                Held { message, setup: self.setup.clone(), refusal, shape, until },
                 now,
             ),
             None => self.answer(None, Some(shape.refusal(&id, &refusal))),
@@ -87,7 +86,7 @@ impl Connection {
     /// has spent it first, the call waits on for a yes of its own.
     fn judge_again(&mut self, id: Id, held: Held, now: Instant, gate: &impl Enforcer) {
         let judged = match ClientMessage::read(&held.message) {
-            Ok(ClientMessage::Call(request)) => self.judge(&request, Some(&held.caller), gate).ok(),
+            Ok(ClientMessage::Call(request)) => self.judge(&request, Some(&held.setup), gate).ok(),
             _ => None,
         };
         match judged.map(|judged| judged.admission) {

@@ -7,19 +7,21 @@ mod batches;
 mod calls;
 mod client;
 mod holds;
+mod roots;
 mod server;
 mod unfinished;
 
 use std::collections::{HashMap, VecDeque};
-use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Instant;
 
 use callgate_gate::{Completion, Running, Status};
 use callgate_json::Json;
-use callgate_policy::{Action, Call, Caller};
+use callgate_policy::{Action, Call, Caller, Project};
 
 use self::batches::{BatchId, Batches};
 use self::holds::Held;
+use self::roots::Roots;
 use self::unfinished::Unfinished;
 use crate::Enforcer;
 use crate::id::{Id, IdKey};
@@ -27,14 +29,22 @@ use crate::reply::{self, Code};
 
 pub const MAX_IN_FLIGHT: usize = 10_000;
 
-/// What is fixed for the life of a connection.
+/// Who talks to which server, and where.
 #[derive(Clone, Debug)]
 pub struct Setup {
     pub caller: Caller,
     /// Whether the client's own name replaces `caller.agent`.
     pub agent_from_client: bool,
     pub server: String,
-    pub cwd: PathBuf,
+    /// See [`Call`] for these two.
+    pub instance: String,
+    pub server_folders: Vec<String>,
+    pub cwd: String,
+    pub project: Arc<Project>,
+    /// Whether the client's roots may replace `project`. They may not if a launcher set it.
+    pub roots_from_client: bool,
+    /// The id of the proxy's first request to the client. A large random one keeps clear of the server's.
+    pub first_own_id: u32,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -53,6 +63,7 @@ pub struct Connection {
     held: Vec<IdKey>,
     next_look: Option<Instant>,
     batches: Batches,
+    roots: Roots,
     unfinished: Unfinished,
     outputs: VecDeque<Output>,
     server_gone: bool,
@@ -88,6 +99,7 @@ impl Connection {
             held: Vec::new(),
             next_look: None,
             batches: Batches::default(),
+            roots: Roots::default(),
             unfinished: Unfinished::default(),
             outputs: VecDeque::new(),
             server_gone: false,
@@ -99,12 +111,17 @@ impl Connection {
     }
 
     pub fn next_timeout(&self) -> Option<Instant> {
-        self.next_look.into_iter().chain(self.unfinished.next_expiry()).min()
+        self.next_look
+            .into_iter()
+            .chain(self.unfinished.next_expiry())
+            .chain(self.roots.deadline)
+            .min()
     }
 
     pub fn handle_timeout(&mut self, now: Instant, gate: &impl Enforcer) {
         self.look_at_holds(now, gate);
         self.unfinished.expire(now, gate);
+        self.retry_roots(now);
     }
 
     /// Whether the server still owes a reply that will end.
@@ -120,11 +137,11 @@ impl Connection {
     }
 
     /// Answers all that is still open. No call is ever sent again, since it may have run.
-    pub fn handle_server_closed(&mut self, gate: &impl Enforcer) {
+    pub fn handle_server_closed(&mut self, cause: &str, gate: &impl Enforcer) {
         self.server_gone = true;
         self.release_holds();
         for (_, pending) in std::mem::take(&mut self.pending) {
-            self.fail(pending, Code::NoReply, "the server stopped before it answered", gate);
+            self.fail(pending, Code::NoReply, cause, gate);
         }
         self.unfinished.close(gate);
     }
@@ -149,7 +166,18 @@ impl Connection {
 }
 
 impl Setup {
-    fn call<'a>(&'a self, caller: &'a Caller, action: Action<'a>, arguments: Json<'a>) -> Call<'a> {
-        Call { caller, server: &self.server, action, arguments, cwd: &self.cwd, trace_id: None }
+    fn call<'a>(&'a self, action: Action<'a>, arguments: Json<'a>) -> Call<'a> {
+        let Self { caller, server, instance, server_folders, cwd, project, .. } = self;
+        Call {
+            caller,
+            server,
+            instance,
+            server_folders,
+            action,
+            arguments,
+            cwd,
+            project,
+            trace_id: None,
+        }
     }
 }

@@ -31,6 +31,7 @@ impl Connection {
     fn server_message(&mut self, document: Document, now: Instant, gate: &impl Enforcer) {
         let (mut is_rpc, mut id, mut method, mut has_result, mut has_error) =
             (false, None, None, false, false);
+        let mut has_others = false;
         for (key, value) in document.root().members() {
             match &*key {
                 "jsonrpc" => is_rpc = true,
@@ -38,13 +39,20 @@ impl Connection {
                 "method" => method = value.as_str(),
                 "result" => has_result = true,
                 "error" => has_error = true,
-                _ => {}
+                _ => has_others = true,
             }
         }
-        // A JSON log line may well have an `id`, a `method` or an `error`.
-        let is_reply = has_result || (is_rpc && has_error);
-        if is_reply && let Some(pending) = id.as_ref().and_then(|id| self.take_forwarded(id)) {
-            return self.server_reply(pending, document, now, gate);
+        // A JSON log line may well have an `id`, a `method`, a `result` or an `error`.
+        let is_reply = (has_result || has_error) && (is_rpc || !(has_others || method.is_some()));
+        if (is_reply || (is_rpc && method.is_none()))
+            && let Some(pending) = id.as_ref().and_then(|id| self.take_forwarded(id))
+        {
+            return match is_reply {
+                true => self.server_reply(pending, document, now, gate),
+                false => {
+                    self.fail(pending, Code::NoReply, "the server's reply has no result", gate)
+                }
+            };
         }
         let is_for_client = match method {
             Some(method) if is_rpc && !is_reply => {
@@ -52,7 +60,7 @@ impl Connection {
                 true
             }
             // Only an error that is about no request in particular may pass unasked.
-            _ => is_reply && !has_result && id.is_none_or(|id| id == IdKey::Null),
+            _ => is_rpc && is_reply && !has_result && id.is_none_or(|id| id == IdKey::Null),
         };
         let text = document.into_text();
         match is_for_client {
@@ -114,11 +122,7 @@ impl Connection {
             reply.root().dig(&["result", "tools"]).filter(|tools| tools.kind() == Kind::Array)?;
         gate.remember_tools(&self.setup.caller, &self.setup.server, tools);
         let is_denied = |name: &str| {
-            gate.always_denies(&self.setup.call(
-                &self.setup.caller,
-                Action::Tool(name),
-                Json::EMPTY_OBJECT,
-            ))
+            gate.always_denies(&self.setup.call(Action::Tool(name), Json::EMPTY_OBJECT))
         };
         let kept: Vec<&str> = tools
             .items()

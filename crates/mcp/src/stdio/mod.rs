@@ -5,10 +5,11 @@ mod outlet;
 mod pipe;
 mod signals;
 mod supervisor;
+mod survey;
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read};
 use std::process::ExitStatus;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
@@ -21,6 +22,7 @@ use callgate_gate::Gate;
 use self::outlet::Outlet;
 pub use self::signals::Signals;
 use self::supervisor::Supervisor;
+pub use self::survey::list_tools;
 use crate::{Connection, Frame, Framer, Output, Setup};
 
 /// As large as the main thread's, since conditions are parsed and evaluated recursively.
@@ -39,6 +41,8 @@ struct Proxy {
     connection: Mutex<Connection>,
     to_client: Arc<Outlet>,
     to_server: Arc<Outlet>,
+    /// Standard error, which a client may never read.
+    noise: Arc<Outlet>,
     /// Whether the supervisor knows that results wait to be written.
     results_due: AtomicBool,
     events: Sender<Event>,
@@ -70,6 +74,7 @@ pub fn run(gate: Gate, setup: Setup, launch: Launch<'_>) -> io::Result<i32> {
         connection: Mutex::new(Connection::new(setup)),
         to_client: Arc::new(Outlet::new(to_client, false)),
         to_server: Arc::new(Outlet::new(to_server, nonblocking)),
+        noise: Arc::new(Outlet::new(pipe::duplicate(io::stderr())?, false)),
         results_due: AtomicBool::new(false),
         events,
     });
@@ -96,6 +101,9 @@ impl Proxy {
             self.drive(|connection| connection.handle_client(frame, Instant::now(), &self.gate));
             self.to_server.nudge();
             self.to_client.nudge();
+            if self.to_server.is_closed() {
+                self.tell(Event::Wake);
+            }
             let patience = Duration::from_millis(200);
             while !(self.to_server.has_room(patience) && self.to_client.has_room(patience)) {
                 if pipe::hung_up(pipe) {
@@ -121,15 +129,19 @@ impl Proxy {
 
     /// Lines are queued while the connection is locked, which keeps their order, and written after.
     fn drive<T>(&self, step: impl FnOnce(&mut Connection) -> T) -> T {
-        let mut noise = Vec::new();
+        let mut has_noise = false;
         let mut connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
         let timeout = connection.next_timeout();
         let value = step(&mut connection);
         while let Some(output) = connection.poll_output() {
             match output {
-                Output::ToClient(message) => self.to_client.push(message),
-                Output::ToServer(message) => self.to_server.push(message),
-                Output::Noise(line) => noise.extend(line.into_iter().chain([b'\n'])),
+                Output::ToClient(message) => self.to_client.push(message.into_bytes()),
+                Output::ToServer(message) => self.to_server.push(message.into_bytes()),
+                Output::Noise(line) if self.noise.has_room(Duration::ZERO) => {
+                    self.noise.push(line);
+                    has_noise = true;
+                }
+                Output::Noise(_) => {}
             }
         }
         let moved_up = connection
@@ -140,8 +152,8 @@ impl Proxy {
         if (results_wait && !self.results_due.swap(true, Ordering::SeqCst)) || moved_up {
             self.tell(Event::Wake);
         }
-        if !noise.is_empty() {
-            let _ = io::stderr().write_all(&noise);
+        if has_noise {
+            self.noise.nudge();
         }
         value
     }

@@ -45,8 +45,7 @@ impl Outlet {
 
     /// Valid JSON can hold a raw line break only as spacing, where a space means the same. Left
     /// in, it would let a peer that splits on it see a message that was never judged.
-    pub fn push(&self, message: String) {
-        let mut line = message.into_bytes();
+    pub fn push(&self, mut line: Vec<u8>) {
         if memchr::memchr2(b'\r', b'\n', &line).is_some() {
             line.iter_mut()
                 .filter(|byte| matches!(byte, b'\r' | b'\n'))

@@ -15,6 +15,9 @@ const GRACE: Duration = Duration::from_secs(1);
 const GRACE_FOR_REPLIES: Duration = Duration::from_millis(2500);
 const GRACE_AFTER_TERM: Duration = Duration::from_millis(500);
 
+const STOPPED: &str = "the server stopped before it answered";
+const ENDED: &str = "the client left, so Callgate ended the server before it answered";
+
 const TIDY_EVERY: Duration = Duration::from_secs(30);
 const BEAT: Duration = Duration::from_millis(50);
 
@@ -47,22 +50,25 @@ impl<'a> Supervisor<'a> {
         self.proxy.drive(|connection| connection.handle_client_closed());
         self.proxy.to_server.close();
         if self.server_closed {
-            self.answer_the_rest();
+            self.answer_the_rest(STOPPED);
         }
         self.proxy.to_client.nudge();
 
         self.wait_for_exit();
         let status = self.status;
+        let cuts_short =
+            status.is_none() && self.proxy.drive(|connection| connection.awaits_server());
         family.ask_to_stop();
         self.wait(GRACE_AFTER_TERM, |this| this.server_exited && this.server_closed);
         drop(family);
-        self.deliver_last_output();
+        self.deliver_last_output(if cuts_short && !server_left_first { ENDED } else { STOPPED });
+        self.proxy.noise.is_idle(4 * BEAT);
         self.proxy.gate.close();
 
         match (self.signal, status) {
             (Some(signal), _) => 128 + signal,
             (None, Some(status)) => status.code().unwrap_or(1),
-            (None, None) => i32::from(server_left_first),
+            (None, None) => i32::from(server_left_first || cuts_short),
         }
     }
 
@@ -74,6 +80,10 @@ impl<'a> Supervisor<'a> {
             || self.server_exited
             || self.signal.is_some())
         {
+            // A server that has closed its input can answer nothing more.
+            if proxy.to_server.is_closed() {
+                return;
+            }
             let now = Instant::now();
             if now >= next_tidy {
                 proxy.gate.tidy(&proxy.tenant);
@@ -113,7 +123,7 @@ impl<'a> Supervisor<'a> {
     }
 
     /// What the server wrote before it ended still reaches a client that is slow to read it.
-    fn deliver_last_output(&mut self) {
+    fn deliver_last_output(&mut self, cause: &str) {
         loop {
             self.wait_for_client();
             self.wait(4 * BEAT, |this| this.server_closed);
@@ -124,7 +134,7 @@ impl<'a> Supervisor<'a> {
                 break;
             }
         }
-        self.answer_the_rest();
+        self.answer_the_rest(cause);
         self.wait_for_client();
     }
 
@@ -134,8 +144,8 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    fn answer_the_rest(&self) {
-        self.proxy.drive(|connection| connection.handle_server_closed(&self.proxy.gate));
+    fn answer_the_rest(&self, cause: &str) {
+        self.proxy.drive(|connection| connection.handle_server_closed(cause, &self.proxy.gate));
         self.proxy.gate.write_results();
         self.proxy.to_client.nudge();
     }

@@ -31,12 +31,28 @@ impl Condition {
 
     pub fn check(&self) -> Result<(), Diagnostic> {
         let Err(mistake) = self.prepared() else { return Ok(()) };
+        Err(self.point_at(
+            mistake.culprit.as_deref().unwrap_or_default(),
+            &mistake.message,
+            &mistake.help,
+        ))
+    }
+
+    /// Underlines `culprit`, or else the whole condition.
+    pub fn point_at(&self, culprit: &str, message: &str, help: &str) -> Diagnostic {
         let written = self.file.text.get(self.span.clone()).unwrap_or_default();
-        let span = mistake.culprit.as_ref().and_then(|culprit| {
-            let start = self.span.start + written.find(culprit.as_str())?;
-            Some(start..start + culprit.len())
-        });
-        Err(self.file.error(span.unwrap_or(self.span.clone()), &mistake.message, &mistake.help))
+        let start =
+            written.find(culprit).filter(|_| !culprit.is_empty()).map(|at| self.span.start + at);
+        self.file.error(
+            start.map_or(self.span.clone(), |start| start..start + culprit.len()),
+            message,
+            help,
+        )
+    }
+
+    /// The arguments that it reads by name.
+    pub fn fields(&self) -> impl Iterator<Item = &str> {
+        self.prepared().iter().flat_map(|prepared| &prepared.fields).map(String::as_str)
     }
 
     pub fn evaluate(&self, call: &Call<'_>) -> Result<bool, String> {

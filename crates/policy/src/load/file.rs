@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use super::Diagnostic;
 use super::selectors::{self, SELECTOR_KEYS};
 use super::table::{Field, Table};
+use super::{Diagnostic, examples, tools};
 use crate::layer::{Contents, default_ruling};
 use crate::rule::Rule;
 use crate::settings::{Mode, Stated};
 use crate::{Decision, Durability, Risk, Ruling, Wait};
 
-pub(super) const SETTING_KEYS: &[&str] = &["version", "default", "mode", "include", "durability"];
-const TABLE_KEYS: &[&str] = &["rule", "override", "approvals"];
+pub(super) const SETTING_KEYS: &[&str] =
+    &["version", "default", "mode", "include", "opaque", "trust", "durability"];
+const TABLE_KEYS: &[&str] = &["rule", "override", "approvals", "tool", "test"];
 const RULE_KEYS: &[&str] = &["name", "decision", "reason", "instead", "risk"];
 
 /// Checked first, since a newer version's keys would be unknown here.
@@ -45,12 +46,20 @@ pub(super) fn apply(
         table.only(&[RULE_KEYS, SELECTOR_KEYS])?;
         let ruling = Arc::new(ruling(&table)?);
         let selector = selectors::read(&table, &mut contents.conditions)?;
-        contents.rules.push(Rule { ruling, selector, file });
+        contents.rules.push(Rule {
+            ruling,
+            selector,
+            file,
+            place: Some((root.source.clone(), table.span)),
+        });
     }
+    contents.trust.extend(root.list("trust", selectors::name_glob)?);
+    contents.declarations.extend(root.list("tool", |field| tools::read(&field.table()?))?);
+    root.list("test", |field| examples::read(&field.table()?))?;
     Ok(())
 }
 
-fn decision(field: Field<'_>) -> Result<Decision, Diagnostic> {
+pub(super) fn decision(field: Field<'_>) -> Result<Decision, Diagnostic> {
     field.choice(&Decision::ALL.map(|decision| (decision.as_str(), decision)))
 }
 
@@ -75,6 +84,7 @@ fn settings(root: &Table<'_>) -> Result<Stated, Diagnostic> {
         durability: root.optional("durability", |field| {
             field.choice(&[("normal", Durability::Normal), ("full", Durability::Full)])
         })?,
+        opaque: root.optional("opaque", decision)?,
         ..Stated::default()
     };
     if let Some(approvals) = root.optional("approvals", Field::table)? {

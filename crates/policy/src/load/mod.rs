@@ -1,25 +1,26 @@
 //! Builds a layer from a file and all that it includes.
 
 mod diagnostic;
+mod examples;
 mod file;
 mod selectors;
 mod table;
+mod tools;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) use self::diagnostic::suggest;
 pub use self::diagnostic::{Diagnostic, Source};
+pub use self::examples::{Example, Request};
 pub use self::table::parse_duration;
 use self::table::{Field, Table};
 use crate::layer::Contents;
-use crate::{Layer, Tier};
+use crate::{Layer, PACKS, Tier};
 
 pub const MAX_POLICY_BYTES: u64 = 4 << 20;
 /// Also ends a cycle of includes that is spelt differently each time round.
 const MAX_FILES: usize = 64;
-
-const PACKS: &[(&str, &str)] = &[("builtin:starter", include_str!("../../packs/starter.toml"))];
 
 /// Where policy text comes from.
 pub trait Sources {
@@ -27,6 +28,19 @@ pub trait Sources {
     fn read(&mut self, path: &Path) -> Result<String, String>;
     /// The folder that `~` stands for.
     fn home(&self) -> Option<&Path>;
+}
+
+/// For loading a pack, which needs no files.
+pub struct NoFiles;
+
+impl Sources for NoFiles {
+    fn read(&mut self, _: &Path) -> Result<String, String> {
+        Err("a pack can include only packs".to_owned())
+    }
+
+    fn home(&self) -> Option<&Path> {
+        None
+    }
 }
 
 impl Layer {
@@ -77,7 +91,14 @@ impl Loader<'_> {
     fn read(&mut self, source: &Arc<Source>) -> Result<Contents, Diagnostic> {
         let file = self.files;
         self.files += 1;
-        let entries = table::parse(source)?;
+        // A pack ends in its tests, which no call needs to wait for.
+        let text = source
+            .text
+            .split("\n[[test]]")
+            .next()
+            .filter(|_| source.path.is_none())
+            .unwrap_or(&source.text);
+        let entries = table::parse(source, text)?;
         let root = Table::root(source, &entries);
         file::check_shape(&root)?;
 
@@ -131,6 +152,8 @@ impl Contents {
             .max_by_key(|default| default.decision);
         self.stated = other.stated.tightened(&self.stated);
         self.rules.extend(other.rules);
+        self.declarations.extend(other.declarations);
+        self.trust.extend(other.trust);
         self.sources.extend(other.sources);
         self.conditions.extend(other.conditions);
     }

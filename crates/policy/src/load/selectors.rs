@@ -2,15 +2,19 @@
 
 use std::sync::Arc;
 
+use wildmatch::WildMatch;
+
 use super::Diagnostic;
 use super::table::{Field, Table};
-use crate::Class;
 use crate::condition::Condition;
 use crate::name::Glob;
-use crate::selector::Selector;
+use crate::selector::{CommandPattern, EffectKeys, PathPattern, Selector};
+use crate::{Access, Class};
 
-pub(super) const SELECTOR_KEYS: &[&str] =
-    &["server", "tool", "agent", "role", "tenant", "resource", "prompt", "class", "when", "except"];
+pub(super) const SELECTOR_KEYS: &[&str] = &[
+    "server", "tool", "agent", "role", "tenant", "resource", "prompt", "read", "write", "delete",
+    "path", "host", "command", "class", "when", "except",
+];
 
 /// Reads a table's selectors, and adds the conditions among them to `conditions`.
 pub(super) fn read(
@@ -31,6 +35,8 @@ pub(super) fn read(
         tenant: table.list("tenant", name_glob)?,
         resource: table.list("resource", |field| field.text().map(Glob::new))?,
         prompt: table.list("prompt", name_glob)?,
+        effects: effect_keys(table)?,
+        command: table.list("command", command)?,
         class: table.list("class", class)?,
         when,
         except: exceptions(table, conditions)?,
@@ -68,6 +74,67 @@ pub(super) fn name_glob(field: Field<'_>) -> Result<Glob, Diagnostic> {
         return Err(field.error(&format!("`{text}` is not a name pattern"), help));
     }
     Ok(Glob::new(text))
+}
+
+fn effect_keys(table: &Table<'_>) -> Result<EffectKeys, Diagnostic> {
+    let mut keys = EffectKeys { paths: Vec::new(), hosts: table.list("host", host)? };
+    for access in [Access::Read, Access::Write, Access::Delete, Access::Any] {
+        keys.paths.extend(table.list(access.as_str(), |field| Ok((access, path(field)?)))?);
+    }
+    Ok(keys)
+}
+
+fn path(field: Field<'_>) -> Result<PathPattern, Diagnostic> {
+    let text = field.text()?;
+    let first = text.split('/').next().unwrap_or_default();
+    let help = if text.contains(['{', '|']) || text.contains(", ") || text.starts_with('!') {
+        "paths take only the wildcards *, ? and **; write a list for several, and use `except` to leave some out"
+    } else if !cfg!(windows)
+        && text.contains(|character: char| character == '\\' || character.is_control())
+    {
+        "write paths with forward slashes"
+    } else if text.split('/').any(|part| part == "..") {
+        "`..` is not followed in a pattern; start from ~ or / instead"
+    } else if first.starts_with(['$', '%', '~']) && !matches!(first, "~" | "$HOME" | "$TMPDIR") {
+        "a pattern may start with ~/, $HOME/ or $TMPDIR/, but with no other variable"
+    } else {
+        return Ok(PathPattern::new(text));
+    };
+    Err(field.error(&format!("`{}` is not a path pattern", text.escape_debug()), help))
+}
+
+/// Each label is put in the form that hosts are compared in.
+fn host(field: Field<'_>) -> Result<WildMatch, Diagnostic> {
+    let text = field.text()?;
+    let label = |label: &str| {
+        if label.is_ascii() {
+            Some(label.to_ascii_lowercase())
+        } else {
+            url::Host::parse(label).ok().map(|host| host.to_string())
+        }
+    };
+    let labels: Option<Vec<String>> = text.trim_end_matches('.').split('.').map(label).collect();
+    let is_bare =
+        !text.contains(['/', ',', ' ', '@']) && (text.starts_with('[') || !text.contains(':'));
+    labels.filter(|_| is_bare).map(|labels| WildMatch::new(&labels.join("."))).ok_or_else(|| {
+        field.error(
+            &format!("`{text}` is not a host pattern"),
+            "give only the name, without scheme, port or path: \"*.example.com\"",
+        )
+    })
+}
+
+fn command(field: Field<'_>) -> Result<CommandPattern, Diagnostic> {
+    let text = field.string()?;
+    if text.contains(['|', ';', '&', '<', '>', '"', '\'', '–', '—'])
+        || text.contains(", ")
+        || text.ends_with(":*")
+    {
+        let help = "write one program and plain words, with ordinary dashes; pipes, quotes and redirections are steps of their own";
+        return Err(field.error(&format!("`{text}` is not a command pattern"), help));
+    }
+    // Further operands always match, so a final `*` adds nothing.
+    Ok(CommandPattern::new(text.strip_suffix(" *").unwrap_or(&text)))
 }
 
 fn refuse_empty_lists(table: &Table<'_>) -> Result<(), Diagnostic> {

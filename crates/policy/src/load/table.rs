@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use callgate_json::quoted;
 use jiff::{Span, SpanRelativeTo};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -35,8 +36,9 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
     Duration::try_from(duration).ok().filter(|duration| *duration <= MAX_DURATION)
 }
 
-pub(crate) fn parse(source: &Arc<Source>) -> Result<DeTable<'_>, Diagnostic> {
-    DeTable::parse(&source.text).map(Spanned::into_inner).map_err(|error| {
+/// `text` is the source's, or the start of it.
+pub(crate) fn parse<'t>(source: &Arc<Source>, text: &'t str) -> Result<DeTable<'t>, Diagnostic> {
+    DeTable::parse(text).map(Spanned::into_inner).map_err(|error| {
         let span = error.span().unwrap_or_default();
         let line = source.text.lines().nth(source.line(span.start) - 1).unwrap_or_default();
         source.error(span, &format!("not valid TOML: {}", error.message()), syntax_help(line))
@@ -214,6 +216,38 @@ impl<'a> Field<'a> {
             self.wrong_type("a table", "write it as { key = \"value\" } or under a [heading]")
         })?;
         Ok(Table { source: self.source, span: self.span(), entries })
+    }
+
+    pub fn to_json(self) -> String {
+        let joined = |parts: Vec<String>| parts.join(",");
+        match self.value.get_ref() {
+            DeValue::String(text) => quoted(text),
+            DeValue::Integer(integer) => i128::from_str_radix(integer.as_str(), integer.radix())
+                .unwrap_or_default()
+                .to_string(),
+            DeValue::Float(float) => float
+                .as_str()
+                .parse::<f64>()
+                .ok()
+                .filter(|float| float.is_finite())
+                .map_or("null".to_owned(), |float| format!("{float:?}")),
+            DeValue::Boolean(value) => value.to_string(),
+            DeValue::Datetime(time) => quoted(&time.to_string()),
+            DeValue::Array(_) => {
+                format!("[{}]", joined(self.one_or_many().into_iter().map(Self::to_json).collect()))
+            }
+            DeValue::Table(_) => {
+                let fields = self.table().into_iter().flat_map(|table| table.fields());
+                format!(
+                    "{{{}}}",
+                    joined(
+                        fields
+                            .map(|field| format!("{}:{}", quoted(field.key), field.to_json()))
+                            .collect()
+                    )
+                )
+            }
+        }
     }
 
     fn wrong_type(self, wanted: &str, help: &str) -> Diagnostic {

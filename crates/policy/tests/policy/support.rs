@@ -6,9 +6,9 @@ pub use callgate_policy::Decision::{Allow, Ask, Deny};
 pub use callgate_policy::*;
 
 /// Files by name. The first is the one that is loaded.
-struct Files<'a>(&'a [(&'a str, &'a str)]);
+struct Texts<'a>(&'a [(&'a str, &'a str)]);
 
-impl Sources for Files<'_> {
+impl Sources for Texts<'_> {
     fn read(&mut self, path: &Path) -> Result<String, String> {
         let file = self.0.iter().find(|(name, _)| Path::new(name) == path);
         file.map(|(_, text)| (*text).to_owned()).ok_or_else(|| "no such file".to_owned())
@@ -19,8 +19,30 @@ impl Sources for Files<'_> {
     }
 }
 
+/// A disk with nothing on it.
+struct Empty;
+
+impl Files for Empty {
+    fn is_folder(&self, _: &str) -> bool {
+        false
+    }
+
+    fn list(&self, _: &str) -> Option<Vec<String>> {
+        Some(Vec::new())
+    }
+}
+
+impl Disk for Empty {
+    fn entry(&self, _: &str) -> Entry {
+        Entry::Absent
+    }
+}
+
+pub const MACHINE: Machine<'static> =
+    Machine { home: Some("/home/me"), temp: &[], disk: &Empty, epoch: 0 };
+
 pub fn load(tier: Tier, files: &[(&str, &str)]) -> Result<Arc<Layer>, Diagnostic> {
-    let layer = Layer::load(tier, Path::new(files[0].0), &mut Files(files))?;
+    let layer = Layer::load(tier, Path::new(files[0].0), &mut Texts(files))?;
     layer.check_conditions().map(|()| Arc::new(layer))
 }
 
@@ -50,13 +72,16 @@ pub fn with_call<T>(action: Action<'_>, arguments: &str, then: impl FnOnce(&Call
         server: "billing",
         action,
         arguments: arguments.root(),
-        cwd: Path::new("/"),
+        cwd: "/work",
+        project: &Project { roots: vec!["/work".into()] },
+        instance: "",
+        server_folders: &[],
         trace_id: None,
     })
 }
 
 pub fn judge(policy: &Policy, action: Action<'_>, arguments: &str) -> Verdict {
-    with_call(action, arguments, |call| policy.judge(call, &Facts::of(call, None)))
+    with_call(action, arguments, |call| policy.judge(call, None, &MACHINE))
 }
 
 pub fn decide(policy: &Policy, tool: &str) -> Decision {

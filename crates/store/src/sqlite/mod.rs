@@ -36,6 +36,7 @@ pub struct Store {
     path: PathBuf,
     clock: Clock,
     open: Option<Open>,
+    generation: u64,
     patience: Duration,
     survive_power_loss: bool,
 }
@@ -67,6 +68,7 @@ pub struct Transaction<'a> {
     reader: Reader<'a>,
     head: Option<Head>,
     erased: bool,
+    generation: u64,
 }
 
 impl Store {
@@ -75,11 +77,19 @@ impl Store {
     }
 
     pub fn with_clock(path: PathBuf, clock: Clock) -> Self {
-        Self { path, clock, open: None, patience: PATIENCE, survive_power_loss: false }
+        Self {
+            path,
+            clock,
+            open: None,
+            generation: 0,
+            patience: PATIENCE,
+            survive_power_loss: false,
+        }
     }
 
-    pub fn path(&self) -> &Path {
-        &self.path
+    /// The database, and the files that SQLite and the lock keep beside it.
+    pub fn files(path: &Path) -> [PathBuf; 5] {
+        ["", "-wal", "-shm", "-journal", "-lock"].map(|suffix| beside(path, suffix))
     }
 
     pub fn survive_power_loss(&mut self, wanted: bool) {
@@ -156,7 +166,8 @@ impl Store {
             )?,
         };
         let reader = Reader { connection, tenant, now: (self.clock)() };
-        let mut transaction = Transaction { reader, head, erased: false };
+        let mut transaction =
+            Transaction { reader, head, erased: false, generation: self.generation };
         let value = change(&mut transaction)?;
         connection.prepare_cached("COMMIT")?.execute([])?;
         drop(rollback);
@@ -172,6 +183,8 @@ impl Store {
     fn connect(&mut self, create: bool) -> Result<&mut Open, StoreError> {
         // Records written to a file that has been deleted would be lost.
         let identity = files::identity(&self.path);
+        self.generation +=
+            u64::from(self.open.as_ref().is_some_and(|open| open.identity != identity));
         let open = match self.open.take().filter(|open| open.identity == identity) {
             Some(open) => open,
             None if identity.is_none() && !create => {
@@ -191,6 +204,10 @@ impl Open {
             // it, so no other thread may be using the file yet.
             let _guard = open_lock(path)?.acquire(patience)?;
             if !path.exists() {
+                // These belong to a store that was deleted, and other processes may still map them.
+                ["-wal", "-shm"]
+                    .iter()
+                    .for_each(|suffix| drop(std::fs::remove_file(beside(path, suffix))));
                 private_file().create_new(true).open(path)?;
             }
         }
@@ -271,9 +288,13 @@ impl Open {
 }
 
 fn open_lock(store: &Path) -> Result<WriteLock, StoreError> {
+    Ok(WriteLock::new(private_file().create(true).truncate(false).open(beside(store, "-lock"))?))
+}
+
+fn beside(store: &Path, suffix: &str) -> PathBuf {
     let mut path = store.as_os_str().to_owned();
-    path.push("-lock");
-    Ok(WriteLock::new(private_file().create(true).truncate(false).open(path)?))
+    path.push(suffix);
+    path.into()
 }
 
 struct Rollback<'a>(&'a Connection);
@@ -293,6 +314,13 @@ impl Reader<'_> {
 
     pub fn after(&self, duration: Duration) -> Timestamp {
         self.now.checked_add(duration).unwrap_or(Timestamp::MAX)
+    }
+}
+
+impl Transaction<'_> {
+    /// How often this process has found the store deleted or replaced.
+    pub fn generation(&self) -> u64 {
+        self.generation
     }
 }
 

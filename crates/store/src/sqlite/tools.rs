@@ -6,6 +6,14 @@ use super::{Reader, Transaction};
 use crate::StoreError;
 
 impl Reader<'_> {
+    /// Each tool's server and definition.
+    pub fn tools(&self) -> Result<Vec<(String, String)>, StoreError> {
+        let mut query =
+            self.connection.prepare("SELECT server, definition FROM tools WHERE tenant = ?")?;
+        let rows = query.query_map([self.tenant], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        Ok(rows.collect::<Result<_, _>>()?)
+    }
+
     pub fn tool(&self, server: &str, name: &str) -> Result<Option<String>, StoreError> {
         let mut query = self.connection.prepare_cached(
             "SELECT definition FROM tools WHERE tenant = ? AND server = ? AND name = ?",

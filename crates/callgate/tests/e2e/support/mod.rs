@@ -54,6 +54,30 @@ impl World {
         world
     }
 
+    /// Adds the files that `tests/cases` expects.
+    pub fn furnished(self) -> Self {
+        ["README.md", "web/app.js", "private/a.txt"]
+            .iter()
+            .for_each(|name| drop(self.write(&format!("project/{name}"), "text")));
+        fs::create_dir(self.path("project/out")).unwrap();
+        self.link("project/link", "private");
+        self
+    }
+
+    pub fn link(&self, name: &str, target: impl AsRef<Path>) {
+        std::os::unix::fs::symlink(target, self.path(name)).unwrap();
+    }
+
+    pub fn check_shell(&self, command: &str) -> String {
+        text(&self.json(&["check", "--shell", command])[0]["decision"])
+    }
+
+    pub fn check_tool(&self, tool: &str, arguments: Value) -> String {
+        text(
+            &self.json(&["check", "--tool", tool, "--args", &arguments.to_string()])[0]["decision"],
+        )
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.home.join(name)
     }

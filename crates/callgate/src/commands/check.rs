@@ -1,0 +1,194 @@
+//! `callgate check`
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anstyle::Style;
+use callgate_gate::{Config, Gate};
+use callgate_policy::{Decision, Invocation, Request, Ruling, StepVerdict, Verdict, shown};
+use clap::{ArgGroup, Args};
+use serde_json::{Value, json};
+
+use crate::failure::Failure;
+use crate::options::Options;
+use crate::place::RootFlag;
+use crate::terminal::{self, BAD, FAINT, GOOD, Painted, Safe, WAITING};
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("call").required(true))]
+pub struct Check {
+    /// A shell command, or - to read one from standard input. It is never run
+    #[arg(long, value_name = "COMMAND", group = "call", allow_hyphen_values = true)]
+    shell: Option<String>,
+    /// A tool's name
+    #[arg(long, value_name = "NAME", group = "call")]
+    tool: Option<String>,
+    /// A resource's URI
+    #[arg(long, value_name = "URI", group = "call")]
+    resource: Option<String>,
+    /// The tool's arguments
+    #[arg(long, value_name = "JSON", conflicts_with_all = ["shell", "resource"])]
+    args: Option<String>,
+    /// The server's name
+    #[arg(long, value_name = "NAME")]
+    server: Option<String>,
+    /// Where the call is made [default: here]
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<PathBuf>,
+    #[command(flatten)]
+    roots: RootFlag,
+}
+
+impl Check {
+    pub fn execute(self, options: &Options) -> Result<(), Failure> {
+        let request = match (self.shell, self.tool) {
+            (Some(command), _) if command == "-" => {
+                Request::Shell(io::read_to_string(io::stdin())?)
+            }
+            (Some(command), _) => Request::Shell(command),
+            (_, Some(tool)) => Request::Tool(tool, self.args.unwrap_or_else(|| "{}".to_owned())),
+            _ => Request::Resource(self.resource.unwrap_or_default()),
+        };
+        let config = Config { is_dry_run: true, ..options.config()? };
+        let place = self.roots.place(self.cwd.as_deref(), &config.system)?;
+        let gate = Gate::open(config, options.tenant(), &place.project)?;
+        let verdict =
+            place.with_call(&request, &options.caller(), self.server.as_deref(), |call| {
+                Ok(gate.check(call)?)
+            })?;
+
+        let (mut out, project) = (terminal::out(), place.project.roots.first());
+        if options.json {
+            terminal::json_line(&mut out, to_json(&verdict, project))
+        } else {
+            print(&mut out, &verdict, project)
+        }?;
+        Ok(out.flush()?)
+    }
+}
+
+pub fn style(decision: Decision) -> Style {
+    match decision {
+        Decision::Allow => GOOD,
+        Decision::Ask => WAITING,
+        Decision::Deny => BAD,
+    }
+}
+
+pub fn cite(ruling: &Ruling) -> String {
+    format!(
+        "\"{}\"{}",
+        ruling.name,
+        ruling.source.as_ref().map(|source| format!(" ({source})")).unwrap_or_default()
+    )
+}
+
+/// Operands and flags, though not in the order in which they were written.
+fn words(command: &Invocation) -> String {
+    let operands = command.operands.iter().map(|operand| operand.text.clone());
+    let flags = command.flags.iter().map(|flag| {
+        flag.value
+            .as_ref()
+            .map_or_else(|| flag.name.to_string(), |value| format!("{} {value}", flag.name))
+    });
+    let line = [command.program.clone()]
+        .into_iter()
+        .chain(operands)
+        .chain(flags)
+        .collect::<Vec<_>>()
+        .join(" ");
+    shown(&line.chars().take(160).collect::<String>())
+}
+
+fn to_json(verdict: &Verdict, project: Option<&String>) -> Value {
+    let step = |StepVerdict { step, strictest }: &StepVerdict| {
+        let effects = step.effects.iter().map(|effect| json!({"access": effect.access.as_str(), "target": shown(&effect.target.exact), "explained": effect.explained}));
+        json!({
+            "decision": strictest.as_ref().map(|(decision, _)| decision.as_str()),
+            "rule": strictest.as_ref().map(|(_, ruling)| &ruling.name),
+            "source": strictest.as_ref().and_then(|(_, ruling)| ruling.source.as_ref()),
+            "program": step.command.as_ref().map(|command| shown(&command.program)),
+            "command": step.command.as_ref().map(words),
+            "cwd": step.command.as_ref().map(|command| shown(&command.cwd)),
+            "class": step.class.as_str(),
+            "effects": effects.collect::<Vec<_>>(),
+            "opaque": step.opaque,
+            "unsure": step.unsure,
+            "inferred": step.inferred,
+        })
+    };
+    json!({
+        "decision": verdict.decision.as_str(),
+        "rule": verdict.ruling.name,
+        "source": verdict.ruling.source,
+        "reason": verdict.reason,
+        "instead": verdict.ruling.instead,
+        "risk": verdict.risk.as_str(),
+        "class": verdict.class.as_str(),
+        "project": project,
+        "observed": verdict.observed.as_ref().map(|(decision, ruling)| json!({"decision": decision.as_str(), "rule": ruling.name})),
+        "steps": verdict.steps.iter().map(step).collect::<Vec<_>>(),
+    })
+}
+
+fn print(out: &mut impl Write, verdict: &Verdict, project: Option<&String>) -> io::Result<()> {
+    writeln!(
+        out,
+        "{} by {}",
+        Painted(style(verdict.decision).bold(), verdict.decision.as_str()),
+        Safe(cite(&verdict.ruling))
+    )?;
+    if !verdict.reason.is_empty() {
+        writeln!(out, "  {}", Safe(&verdict.reason))?;
+    }
+    if let Some((decision, ruling)) = &verdict.observed {
+        writeln!(
+            out,
+            "  If enforced: {} by {}",
+            Painted(style(*decision), decision.as_str()),
+            Safe(cite(ruling))
+        )?;
+    }
+    writeln!(
+        out,
+        "  {}",
+        Painted(
+            FAINT,
+            project
+                .map_or_else(|| "No project root.".to_owned(), |root| format!("Project: {root}"))
+        )
+    )?;
+    for (StepVerdict { step, strictest }, number) in verdict.steps.iter().zip(1..) {
+        let what = step
+            .command
+            .as_ref()
+            .map_or_else(|| step.target().unwrap_or_else(|| "the call".to_owned()), words);
+        let kind = format!(
+            "class {}{}",
+            step.class.as_str(),
+            if step.inferred { ", inferred" } else { "" }
+        );
+        writeln!(out, "\n{number}. {}  {}", Safe(what), Painted(FAINT, kind))?;
+        for effect in &step.effects {
+            writeln!(
+                out,
+                "   {:7} {}{}",
+                effect.access.as_str(),
+                Safe(shown(&effect.target.exact)),
+                Painted(FAINT, if effect.explained { "" } else { "  (perhaps)" })
+            )?;
+        }
+        for (label, why) in [("opaque", step.opaque), ("unsure", step.unsure)] {
+            why.map_or(Ok(()), |why| writeln!(out, "   {label:7} {why}"))?;
+        }
+        if let Some((decision, ruling)) = strictest {
+            writeln!(
+                out,
+                "   {:7} {}",
+                Painted(style(*decision), decision.as_str()),
+                Safe(cite(ruling))
+            )?;
+        }
+    }
+    Ok(())
+}

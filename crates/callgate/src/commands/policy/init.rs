@@ -1,0 +1,114 @@
+//! `callgate policy init`
+
+use std::ffi::OsString;
+use std::io::{ErrorKind, Write};
+use std::path::Path;
+
+use callgate_json::Json;
+use callgate_mcp::stdio::list_tools;
+use callgate_policy::{Class, annotated_class};
+use callgate_store::{create_private_folder, private_file};
+use clap::Args;
+use serde_json::json;
+
+use crate::failure::Failure;
+use crate::options::Options;
+use crate::server_name::server_name;
+use crate::terminal::{self, Safe};
+
+const FIRST_POLICY: &str = include_str!("first.toml");
+
+#[derive(Args)]
+pub struct Init {
+    /// Replace the policy if there is one
+    #[arg(long)]
+    force: bool,
+    /// The server's name, as you will give it to `run` [default: its package or script]
+    #[arg(long, value_name = "NAME", requires = "command")]
+    server: Option<String>,
+    /// A server to start and ask for its tools
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+impl Init {
+    pub fn execute(self, options: &Options) -> Result<(), Failure> {
+        let config = options.config()?;
+        let path = config.policy.unwrap_or_else(|| config.home.policy());
+        let mut text = FIRST_POLICY.to_owned();
+        if let Some((program, arguments)) = self.command.split_first() {
+            let server = self.server.unwrap_or_else(|| {
+                server_name(
+                    &self
+                        .command
+                        .iter()
+                        .map(|word| word.to_string_lossy().into_owned())
+                        .collect::<Vec<_>>(),
+                )
+            });
+            let tools = list_tools(program, arguments).map_err(|error| {
+                Failure::usage(format!("cannot list the tools of `{}`: {error}", program.display()))
+            })?;
+            text.push_str(&scaffold(&server, tools.root()));
+            // Lets `policy check` compare conditions with the tools' schemas.
+            options.store()?.write(options.tenant(), |store| {
+                tools.root().items().try_for_each(|tool| {
+                    store.keep_tool(&server, &tool.text("name").unwrap_or_default(), tool.raw())
+                })
+            })?;
+        }
+        write(&path, &text, self.force)?;
+        let mut out = terminal::out();
+        if options.json {
+            terminal::json_line(&mut out, json!({"path": path.to_string_lossy()}))
+        } else {
+            writeln!(out, "Wrote {}.", Safe(path.display()))
+        }?;
+        Ok(out.flush()?)
+    }
+}
+
+fn write(path: &Path, text: &str, force: bool) -> Result<(), Failure> {
+    let create = || {
+        path.parent().map_or(Ok(()), create_private_folder)?;
+        private_file()
+            .create_new(!force)
+            .create(true)
+            .truncate(true)
+            .open(path)?
+            .write_all(text.as_bytes())
+    };
+    create().map_err(|error: std::io::Error| match error.kind() {
+        ErrorKind::AlreadyExists => Failure::usage(format!(
+            "{} exists; write another with --policy FILE, or replace it with --force",
+            path.display()
+        )),
+        _ => Failure::usage(format!("cannot write {}: {error}", path.display())),
+    })
+}
+
+fn scaffold(server: &str, tools: Json<'_>) -> String {
+    // Names come from the server, so nothing in them may act as TOML or widen a pattern.
+    let plain = |name: &str| {
+        name.replace(
+            |character: char| !character.is_alphanumeric() && !"_-./@:".contains(character),
+            "?",
+        )
+    };
+    let (server, mut text) = (plain(server), String::new());
+    for (decision, name, comment) in [
+        ("allow", "reading", "The server says that these only read. Check that you believe it."),
+        ("ask", "changes", "Move those that need no question to an allow rule."),
+    ] {
+        let names = tools.items().filter_map(|tool| {
+            let name = tool.text("name").filter(|name| !name.is_empty())?;
+            let reads = annotated_class(tool) == Some(Class::Read) && plain(&name) == name;
+            (reads == (decision == "allow")).then(|| format!("  \"{}\",\n", plain(&name)))
+        });
+        let names: String = names.collect();
+        if !names.is_empty() {
+            text.push_str(&format!("\n# {comment}\n[[rule]]\nname = \"{server}: {name}\"\ndecision = \"{decision}\"\nserver = \"{server}\"\ntool = [\n{names}]\n"));
+        }
+    }
+    text
+}

@@ -1,0 +1,52 @@
+//! `callgate policy check`
+
+use std::io::Write;
+
+use callgate_json::Document;
+use callgate_policy::KnownTool;
+use callgate_store::StoreError;
+use serde_json::json;
+
+use super::Loaded;
+use crate::failure::Failure;
+use crate::options::Options;
+use crate::terminal::{self, GOOD, Painted, Safe};
+
+pub(super) fn execute(loaded: &Loaded, options: &Options) -> Result<(), Failure> {
+    let listed = match options.store()?.read(options.tenant()) {
+        Err(StoreError::Missing(_)) => Vec::new(),
+        store => store?.tools()?,
+    };
+    let listed: Vec<(String, Document)> = listed
+        .into_iter()
+        .filter_map(|(server, text)| Some((server, Document::parse(text).ok()?)))
+        .collect();
+    let tools: Vec<KnownTool<'_>> = listed
+        .iter()
+        .map(|(server, definition)| KnownTool { server, definition: definition.root() })
+        .collect();
+    let warnings = loaded.rules.lint(&tools);
+
+    let mut out = anstream::stdout().lock();
+    for warning in &warnings {
+        let finding = json!({"file": warning.source.name, "line": warning.line(), "message": warning.message, "help": warning.help});
+        let _ = if options.json {
+            terminal::json_line(&mut out, finding)
+        } else {
+            writeln!(out, "{}\n", warning.render_warning(true))
+        };
+    }
+    if !warnings.is_empty() {
+        return Err(Failure::No);
+    }
+    if !options.json {
+        let files: Vec<&str> = loaded
+            .rules
+            .layers()
+            .flat_map(|layer| layer.sources())
+            .map(|source| source.name.as_str())
+            .collect();
+        writeln!(out, "{} in {}.", Painted(GOOD, "No problems"), Safe(files.join(", ")))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,103 @@
+//! `callgate policy`
+
+mod init;
+mod lint;
+mod test;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use callgate_gate::{Config, Gate, Home};
+use callgate_policy::{PACKS, POLICY_SCHEMA, Policy as Rules};
+use clap::{Args, Subcommand};
+
+use crate::failure::Failure;
+use crate::options::Options;
+use crate::place::{Place, RootFlag};
+use crate::terminal;
+
+#[derive(Subcommand)]
+pub enum Policy {
+    /// Write a first policy, with rules for a server's tools if its command is given
+    Init(init::Init),
+    /// Find mistakes, shadowed rules, and arguments that a tool lacks
+    Check(Target),
+    /// Run the [[test]]s of the policy and of the packs that it uses
+    Test(Target),
+    /// List the built-in packs, or print one
+    Show {
+        /// Such as builtin:starter
+        pack: Option<String>,
+    },
+    /// Print a JSON Schema of the policy file, for editors
+    Schema,
+}
+
+#[derive(Args)]
+pub struct Target {
+    /// The same as --policy
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    roots: RootFlag,
+}
+
+/// The policy that would be in force here.
+struct Loaded {
+    config: Config,
+    place: Place,
+    rules: Arc<Rules>,
+}
+
+impl Policy {
+    pub fn execute(self, options: &Options) -> Result<(), Failure> {
+        match self {
+            Self::Init(command) => command.execute(options),
+            Self::Check(target) => lint::execute(&target.load(options)?, options),
+            Self::Test(target) => test::execute(&target.load(options)?, options),
+            Self::Show { pack } => show(pack.as_deref()),
+            Self::Schema => Ok(terminal::out().write_all(POLICY_SCHEMA.as_bytes())?),
+        }
+    }
+}
+
+impl Target {
+    fn load(self, options: &Options) -> Result<Loaded, Failure> {
+        let mut config = Config { is_dry_run: true, ..options.config()? };
+        let named = self.file.and_then(|file| {
+            if file.to_string_lossy().starts_with("builtin:") {
+                Some(file)
+            } else {
+                Home::absolute(file)
+            }
+        });
+        config.policy = named.or(config.policy);
+        let place = self.roots.place(None, &config.system)?;
+        let rules = Gate::open(config.clone(), options.tenant(), &place.project)?
+            .policy(options.tenant(), &place.project)?;
+        Ok(Loaded { config, place, rules })
+    }
+}
+
+fn show(wanted: Option<&str>) -> Result<(), Failure> {
+    let mut out = terminal::out();
+    match wanted.map(|name| name.trim_start_matches("builtin:")) {
+        None => PACKS.iter().try_for_each(|(name, text)| {
+            writeln!(
+                out,
+                "{name:18} {}",
+                text.lines().next().unwrap_or_default().trim_start_matches("# ")
+            )
+        })?,
+        Some(wanted) => {
+            let pack = PACKS.iter().find(|(name, _)| name.strip_prefix("builtin:") == Some(wanted));
+            let (_, text) = pack.ok_or_else(|| {
+                Failure::usage(format!(
+                    "there is no pack `{wanted}`; `callgate policy show` lists them"
+                ))
+            })?;
+            out.write_all(text.as_bytes())?;
+        }
+    }
+    Ok(out.flush()?)
+}

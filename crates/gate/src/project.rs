@@ -1,0 +1,158 @@
+//! Decides which folders count as the project.
+
+use std::path::{Path, PathBuf};
+
+use callgate_policy::{Caller, Project};
+use callgate_store::Record;
+
+use crate::system::{native_path, real_path};
+use crate::{Gate, System};
+
+/// These mark a whole project, so they are sought first: a package inside a repository is not one.
+const REPOSITORY_MARKERS: &[&str] = &[".git", ".callgate", ".hg", ".jj", ".svn"];
+const PACKAGE_MARKERS: &[&str] = &[
+    "Cargo.toml",
+    "package.json",
+    "pyproject.toml",
+    "go.mod",
+    "pom.xml",
+    "build.gradle",
+    "Gemfile",
+    "composer.json",
+    "CMakeLists.txt",
+    "Makefile",
+];
+
+const SYSTEM_FOLDERS: &[&str] = &[
+    "/etc", "/usr", "/var", "/opt", "/bin", "/dev", "/home", "/Users", "/mnt", "/Volumes",
+    "/private",
+];
+/// In the home folder.
+const SETTINGS_FOLDERS: &[&str] = &[
+    ".config",
+    ".local",
+    ".local/share",
+    ".local/share/callgate",
+    ".ssh",
+    ".claude",
+    ".codex",
+    ".cursor",
+    ".gemini",
+    ".copilot",
+    ".codeium",
+    ".vscode",
+    ".config/Claude",
+    ".config/Code",
+    ".config/zed",
+    ".config/opencode",
+    "Library",
+    "Library/Application Support",
+    "Library/Application Support/Claude",
+    "AppData",
+    "AppData/Roaming",
+    "AppData/Local",
+];
+
+const MAX_ROOTS: usize = 64;
+
+#[derive(Debug, thiserror::Error)]
+pub enum RootError {
+    #[error("{0} is too broad to be a project root; name the project's own folder")]
+    Broad(String),
+    #[error("{} cannot be a project root, because it is not a folder", .0.display())]
+    NotAFolder(PathBuf),
+}
+
+impl System {
+    /// The nearest folder at or above `cwd` that has a marker. It has no roots if there is none.
+    pub fn find_project(&self, cwd: &str) -> Project {
+        let folders = || {
+            std::iter::successors(Some(cwd), |folder| Some(folder.rsplit_once('/')?.0))
+                .take_while(|folder| !self.is_broad(folder))
+        };
+        let marked = |markers| folders().find(|folder| has_any(folder, markers));
+        let root = marked(REPOSITORY_MARKERS)
+            .or_else(|| marked(PACKAGE_MARKERS))
+            .or_else(|| folders().take(1).find(|folder| has_any(folder, &["README.md"])));
+        Project { roots: root.map(str::to_owned).into_iter().collect() }
+    }
+
+    /// Every acceptable folder is a root, and the first with a marker is the primary one.
+    pub fn accept_roots(&self, folders: &[PathBuf]) -> (Project, Vec<RootError>) {
+        let (mut roots, mut refused) = (Vec::new(), Vec::new());
+        for folder in folders.iter().take(MAX_ROOTS) {
+            match self.accept(folder) {
+                Ok(root) if roots.contains(&root) => {}
+                Ok(root) => roots.push(root),
+                Err(error) => refused.push(error),
+            }
+        }
+        roots.sort_by_cached_key(|root| {
+            !(has_any(root, REPOSITORY_MARKERS) || has_any(root, PACKAGE_MARKERS))
+        });
+        (Project { roots }, refused)
+    }
+
+    fn accept(&self, folder: &Path) -> Result<String, RootError> {
+        let root = real_path(folder)
+            .ok()
+            .filter(|_| folder.is_dir())
+            .ok_or_else(|| RootError::NotAFolder(folder.to_owned()))?;
+        if self.is_broad(&root) { Err(RootError::Broad(root)) } else { Ok(root) }
+    }
+
+    fn is_broad(&self, folder: &str) -> bool {
+        let home = self.home.as_deref().unwrap_or("/");
+        let in_home = folder.strip_prefix(home).and_then(|rest| rest.strip_prefix('/'));
+        Path::new(home).starts_with(folder)
+            || folder.ends_with(':')
+            || SYSTEM_FOLDERS.contains(&folder)
+            || self.temp.iter().any(|temp| temp == folder)
+            || in_home.is_some_and(|rest| {
+                SETTINGS_FOLDERS.iter().any(|settings| settings.eq_ignore_ascii_case(rest))
+            })
+    }
+}
+
+impl Gate {
+    /// The project for the folders that a client offers, or else the one around `cwd`. The choice is
+    /// recorded; each decision also names its project, so a failure here loses nothing vital.
+    pub fn adopt_roots(
+        &self,
+        caller: &Caller,
+        server: &str,
+        offered: &[PathBuf],
+        cwd: &str,
+    ) -> Project {
+        let (accepted, refused) = self.config.system.accept_roots(offered);
+        refused.iter().for_each(|error| self.warn(&error.to_string()));
+        let source = if accepted.roots.is_empty() { "marker" } else { "client" };
+        let project =
+            if accepted.roots.is_empty() { self.config.system.find_project(cwd) } else { accepted };
+        let refused: Vec<String> = refused.into_iter().map(RootError::into_folder).collect();
+        let record = Record::new("roots")
+            .with("agent", &caller.agent)
+            .with("session", &caller.session)
+            .with("server", server)
+            .with("source", source);
+        let record = record
+            .with("project", project.roots.first())
+            .with("roots", &project.roots)
+            .with("refused", refused);
+        let _ = self.lock().store.write(&caller.tenant, |store| store.append(record));
+        project
+    }
+}
+
+impl RootError {
+    fn into_folder(self) -> String {
+        match self {
+            Self::Broad(folder) => folder,
+            Self::NotAFolder(path) => path.display().to_string(),
+        }
+    }
+}
+
+fn has_any(folder: &str, markers: &[&str]) -> bool {
+    markers.iter().any(|marker| native_path(folder).join(marker).exists())
+}

@@ -1,0 +1,100 @@
+//! Asks a handshake-era client for its roots. Nothing waits for the answer.
+//!
+//! A stateless client can be asked only by holding up one of its calls, so it is not asked.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use callgate_json::{Json, Kind};
+use url::Url;
+
+use super::{Connection, Output};
+use crate::Enforcer;
+use crate::id::IdKey;
+use crate::message::Request;
+
+const DEADLINE: Duration = Duration::from_secs(10);
+const TRIES: u8 = 3;
+
+#[derive(Default)]
+pub(super) struct Roots {
+    offered: bool,
+    /// How many requests have been sent. Their ids follow on from `Setup::first_own_id`.
+    sent: u32,
+    /// Answers to requests before this one are out of date.
+    current: u32,
+    tries: u8,
+    pub deadline: Option<Instant>,
+}
+
+impl Connection {
+    pub(super) fn watch_for_roots(&mut self, request: &Request<'_>, now: Instant) {
+        match &*request.method {
+            "initialize" => {
+                let capability = request.params.dig(&["capabilities", "roots"]);
+                self.roots.offered = self.setup.roots_from_client
+                    && capability.is_some_and(|roots| roots.kind() == Kind::Object);
+            }
+            "notifications/initialized" | "notifications/roots/list_changed"
+                if self.roots.offered =>
+            {
+                (self.roots.current, self.roots.tries) = (self.roots.sent, 0);
+                self.ask_for_roots(now);
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn retry_roots(&mut self, now: Instant) {
+        if self.roots.deadline.take_if(|deadline| *deadline <= now).is_some()
+            && self.roots.tries < TRIES
+        {
+            self.ask_for_roots(now);
+        }
+    }
+
+    fn ask_for_roots(&mut self, now: Instant) {
+        let id = u64::from(self.setup.first_own_id) + u64::from(self.roots.sent);
+        self.roots.sent = self.roots.sent.saturating_add(1);
+        self.roots.tries += 1;
+        self.roots.deadline = Some(now + DEADLINE);
+        self.outputs.push_back(Output::ToClient(format!(
+            r#"{{"jsonrpc":"2.0","id":{id},"method":"roots/list"}}"#
+        )));
+    }
+
+    /// Returns whether the response is to a request of ours, and so not for the server.
+    pub(super) fn take_roots(&mut self, response: Json<'_>, gate: &impl Enforcer) -> bool {
+        let Some(IdKey::Integer(id)) = response.get("id").and_then(IdKey::read) else {
+            return false;
+        };
+        let number = id
+            .checked_sub(self.setup.first_own_id.into())
+            .and_then(|number| u32::try_from(number).ok());
+        let Some(number) = number.filter(|number| *number < self.roots.sent) else { return false };
+        // After an error, the deadline brings the next try.
+        if let Some(roots) =
+            response.dig(&["result", "roots"]).filter(|_| number >= self.roots.current)
+        {
+            let folders: Vec<PathBuf> = roots
+                .items()
+                .filter_map(|root| {
+                    Url::parse(&root.text("uri")?)
+                        .ok()
+                        .filter(|url| url.scheme() == "file")?
+                        .to_file_path()
+                        .ok()
+                })
+                .collect();
+            (self.roots.current, self.roots.deadline) = (self.roots.sent, None);
+            self.setup.project = Arc::new(gate.adopt_roots(
+                &self.setup.caller,
+                &self.setup.server,
+                &folders,
+                &self.setup.cwd,
+            ));
+        }
+        true
+    }
+}

@@ -1,0 +1,85 @@
+//! Starts a server only to list its tools.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, ErrorKind, Write};
+use std::process::ChildStdin;
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+
+use callgate_json::{Document, Json, quoted};
+
+use super::{child, pipe, read_frames};
+use crate::{DEFAULT_MAX_MESSAGE, Frame};
+
+/// A launcher may first have to download the server.
+const PATIENCE: Duration = Duration::from_secs(60);
+const MAX_PAGES: usize = 100;
+
+const HANDSHAKE: &str = r#""protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"callgate","version":"1"}"#;
+const STATELESS: &str = r#""_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}"#;
+
+struct Survey {
+    input: ChildStdin,
+    frames: Receiver<Frame>,
+    deadline: Instant,
+    requests: u64,
+}
+
+/// A JSON array of the tools' definitions.
+pub fn list_tools(program: &OsStr, arguments: &[OsString]) -> io::Result<Document> {
+    let (mut server, _family) = child::spawn(program, arguments)?;
+    let (input, output) =
+        server.stdin.take().zip(server.stdout.take()).ok_or(ErrorKind::BrokenPipe)?;
+    let (output, (sender, frames)) = (pipe::duplicate(output)?, mpsc::sync_channel(16));
+    std::thread::Builder::new().spawn(move || {
+        read_frames(&output, DEFAULT_MAX_MESSAGE, |frame| drop(sender.send(frame)))
+    })?;
+    let mut survey = Survey { input, frames, deadline: Instant::now() + PATIENCE, requests: 0 };
+
+    let is_stateless = survey.ask("initialize", HANDSHAKE)?.root().get("result").is_none();
+    if !is_stateless {
+        writeln!(survey.input, r#"{{"jsonrpc":"2.0","method":"notifications/initialized"}}"#)?;
+    }
+    let (mut tools, mut cursor) = (Vec::new(), None);
+    for _ in 0..MAX_PAGES {
+        let params: Vec<String> =
+            cursor.take().into_iter().chain(is_stateless.then(|| STATELESS.to_owned())).collect();
+        let reply = survey.ask("tools/list", &params.join(","))?;
+        let page = reply
+            .root()
+            .get("result")
+            .ok_or_else(|| io::Error::other("it refused to list its tools"))?;
+        tools.extend(
+            page.get("tools").into_iter().flat_map(Json::items).map(|tool| tool.raw().to_owned()),
+        );
+        let Some(next) = page.text("nextCursor") else { break };
+        cursor = Some(format!(r#""cursor":{}"#, quoted(&next)));
+    }
+    Document::parse(format!("[{}]", tools.join(","))).map_err(io::Error::other)
+}
+
+impl Survey {
+    fn ask(&mut self, method: &str, params: &str) -> io::Result<Document> {
+        self.requests += 1;
+        let silent = || io::Error::other(format!("it did not answer `{method}`"));
+        writeln!(
+            self.input,
+            r#"{{"jsonrpc":"2.0","id":{},"method":"{method}","params":{{{params}}}}}"#,
+            self.requests
+        )
+        .map_err(|_| silent())?;
+        loop {
+            let frame = self
+                .frames
+                .recv_timeout(self.deadline.saturating_duration_since(Instant::now()))
+                .map_err(|_| silent())?;
+            let is_reply = |message: &Document| {
+                message.root().get("id").and_then(Json::as_u64) == Some(self.requests)
+                    && message.root().get("method").is_none()
+            };
+            if let Some(reply) = frame.0.ok().filter(is_reply) {
+                return Ok(reply);
+            }
+        }
+    }
+}

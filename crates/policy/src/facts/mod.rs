@@ -1,0 +1,161 @@
+//! What a call does, as far as can be told before it runs.
+
+mod declaration;
+mod gather;
+mod sniff;
+mod sql;
+
+use callgate_json::Json;
+pub use callgate_shell::{Access, Class, Invocation, Reach, shown};
+use url::Url;
+
+pub(crate) use self::declaration::{Declaration, Role};
+use self::gather::Gatherer;
+use crate::name::{composed, fold};
+use crate::{Action, Call, Machine, Risk};
+
+#[derive(Clone, Debug, Default)]
+pub struct Facts {
+    pub steps: Vec<Step>,
+    /// Why the call could not be read at all.
+    pub over_limit: Option<String>,
+}
+
+/// The unit that is judged. A call gets the strictest verdict among its steps.
+#[derive(Clone, Debug, Default)]
+pub struct Step {
+    pub command: Option<Invocation>,
+    pub effects: Vec<Effect>,
+    pub class: Class,
+    /// Why it cannot be known from the text. It gets at least the `opaque` decision.
+    pub opaque: Option<&'static str>,
+    /// Why no `allow` rule may match it.
+    pub unsure: Option<&'static str>,
+    /// It is a guess, or only what another step leads to. It can trigger `deny` and `ask` rules,
+    /// but needs no `allow`.
+    pub inferred: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Effect {
+    pub access: Access,
+    /// A host, or a path with its links resolved.
+    pub target: Spelling,
+    /// Other names for it. They can trigger `deny` and `ask` rules, but never an `allow`.
+    pub aliases: Vec<Spelling>,
+    pub reach: Reach,
+    /// False for a word that may be no path or host at all. It can make a step ask, no more.
+    pub explained: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Spelling {
+    pub exact: String,
+    /// None if folding changes nothing.
+    folded: Option<String>,
+}
+
+/// What the policy and the server say about the tool that is called.
+#[derive(Default)]
+pub(crate) struct Knowledge<'a> {
+    pub declarations: Vec<&'a Declaration>,
+    /// A project's declarations, which only add to what is judged.
+    pub additions: Vec<&'a Declaration>,
+    pub annotated: Option<Class>,
+    pub is_trusted: bool,
+}
+
+impl Facts {
+    pub(crate) fn of(call: &Call<'_>, knowledge: &Knowledge<'_>, machine: &Machine<'_>) -> Self {
+        let mut gatherer = Gatherer::new(call, machine);
+        match call.action {
+            Action::Tool(name) => gatherer.tool(name, knowledge),
+            Action::Resource(uri) => gatherer.resource(uri),
+            Action::Prompt(_) => gatherer.undeclared("read", Class::Read),
+            Action::Method(method) => gatherer.undeclared(method, Class::Unknown),
+        }
+        let mut facts = gatherer.facts;
+        if facts.steps.iter().all(|step| step.inferred) {
+            facts.steps.insert(0, Step::default());
+        }
+        facts
+    }
+
+    pub fn class(&self) -> Class {
+        let counts = |step: &&Step| !step.inferred || step.class == Class::Destructive;
+        self.steps.iter().filter(counts).map(|step| step.class).max().unwrap_or_default()
+    }
+}
+
+impl Step {
+    /// The program with its known subcommands, or else the first path or host.
+    pub fn target(&self) -> Option<String> {
+        let family = |command: &Invocation| {
+            shown(
+                &[std::slice::from_ref(&command.program), &command.subcommands].concat().join(" "),
+            )
+        };
+        self.command.as_ref().map(family).or_else(|| {
+            self.effects
+                .iter()
+                .find(|effect| effect.explained)
+                .map(|effect| shown(&effect.target.exact))
+        })
+    }
+
+    /// Whether the effects account for all that its class says it does. If not, an `allow` by
+    /// effects alone would permit more than it names: `git commit -F FILE` does not merely read.
+    pub(crate) fn is_described_by_effects(&self) -> bool {
+        let has = |accesses: &[Access]| {
+            self.effects.iter().any(|effect| effect.explained && accesses.contains(&effect.access))
+        };
+        match self.class {
+            _ if self.command.is_none() => true,
+            Class::Read => true,
+            Class::Write => has(&[Access::Write, Access::Delete, Access::Host]),
+            Class::Destructive => has(&[Access::Delete, Access::Host]),
+            Class::Unknown => false,
+        }
+    }
+}
+
+impl Spelling {
+    pub(crate) fn new(text: String) -> Self {
+        let exact = if text.is_ascii() { text } else { composed(&text).into_owned() };
+        let folded = Some(fold(&exact)).filter(|folded| *folded != exact).map(String::from);
+        Self { exact, folded }
+    }
+
+    pub(crate) fn folded(&self) -> &str {
+        self.folded.as_deref().unwrap_or(&self.exact)
+    }
+}
+
+/// Reads the hints in an MCP tool definition. The protocol's defaults are not applied, since they
+/// would make every tool without annotations destructive.
+pub fn annotated_class(tool: Json<'_>) -> Option<Class> {
+    let hint = |name| tool.dig(&["annotations", name]).and_then(Json::as_bool);
+    match (hint("readOnlyHint"), hint("destructiveHint")) {
+        (Some(true), _) => Some(Class::Read),
+        (_, Some(true)) => Some(Class::Destructive),
+        (Some(false), _) | (_, Some(false)) => Some(Class::Write),
+        (None, None) => None,
+    }
+}
+
+/// The risk of a call whose rule states none.
+pub(crate) fn risk_of(class: Class) -> Risk {
+    match class {
+        Class::Read => Risk::Low,
+        Class::Write | Class::Unknown => Risk::Medium,
+        Class::Destructive => Risk::High,
+    }
+}
+
+/// A URI without the parts that may carry credentials or data.
+pub(crate) fn location(uri: &str) -> Option<String> {
+    let url = Url::parse(uri).ok()?;
+    let path = if url.cannot_be_a_base() { "" } else { url.path() };
+    let slashes = if url.has_authority() { "//" } else { "" };
+    Some(format!("{}:{slashes}{}{path}", url.scheme(), url.host_str().unwrap_or_default()))
+}

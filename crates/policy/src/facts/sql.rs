@@ -1,0 +1,244 @@
+//! Classifies SQL by its whole syntax tree, to the end of the input.
+//!
+//! The database is not known, and dialects disagree on where strings and comments end. So the text
+//! is read in each, and the most harmful reading counts.
+
+use std::ops::ControlFlow;
+
+use sqlparser::ast::{
+    AlterTableOperation, Expr, Query, SetExpr, Statement, TableFactor, Visit, Visitor,
+    visit_expressions,
+};
+use sqlparser::dialect::{Dialect, MySqlDialect, PostgreSqlDialect, SQLiteDialect};
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::{Token, Tokenizer};
+
+use super::Class;
+
+/// Past this, only keywords are looked for. It also bounds the depth of the tree.
+const MAX_PARSED: usize = 64 << 10;
+const MAX_OPERATORS: usize = 2000;
+
+const DESTRUCTIVE_WORDS: &[&str] = &["drop", "delete", "truncate"];
+
+/// Any other function may have side effects, as `setval` and `pg_terminate_backend` do.
+const PURE_FUNCTIONS: &str = "abs array_agg array_length avg ceil char_length coalesce concat concat_ws count current_database current_date current_schema \
+    current_time current_timestamp current_user database date date_add date_format date_part date_sub date_trunc datediff datetime day dense_rank first_value \
+    floor format generate_series greatest group_concat hex if ifnull iif instr json_agg json_array json_build_object json_each json_extract json_object jsonb_agg \
+    jsonb_build_object julianday lag last_value lead least left length lower lpad ltrim max md5 min mod month now ntile nullif percentile_cont pg_database_size \
+    pg_relation_size pg_size_pretty pg_total_relation_size power pragma_table_info printf random rank regexp_replace replace right round row_number rpad rtrim \
+    split_part sqlite_version sqrt stddev strftime string_agg substr sum time to_char to_date to_timestamp total typeof unnest upper user version year";
+
+pub(super) fn class(text: &str) -> Class {
+    let is_partly_unknown = text.contains(callgate_shell::is_unknown);
+    let text = text.replace(callgate_shell::is_unknown, "x");
+    // MySQL runs what stands in such a comment.
+    if text.len() > MAX_PARSED || text.contains("/*!") || text.contains("/*M!") {
+        return by_words(&text);
+    }
+    let dialects: [&dyn Dialect; 3] = [&PostgreSqlDialect {}, &MySqlDialect {}, &SQLiteDialect {}];
+    let readings = dialects.map(|dialect| read(&text, dialect));
+    let destroys = readings
+        .iter()
+        .any(|reading| matches!(reading, Ok(Class::Destructive) | Err(Class::Destructive)));
+    // An unparsed reading counts only if it splits the text into more statements than one.
+    let parsed = readings.iter().filter_map(|reading| reading.ok()).max();
+    let may_hide = is_partly_unknown
+        || (readings.iter().any(Result::is_err)
+            && text.contains('\\')
+            && text.trim_end_matches([';', ' ', '\n']).contains(';'));
+    match parsed {
+        _ if destroys => Class::Destructive,
+        Some(class) if !may_hide => class,
+        _ => Class::Unknown,
+    }
+}
+
+/// Whether the text starts as only SQL would.
+pub(super) fn is_plainly_sql(text: &str) -> bool {
+    let words: Vec<String> = text
+        .split_whitespace()
+        .take(3)
+        .map(|word| word.chars().take(16).collect::<String>().to_ascii_lowercase())
+        .collect();
+    match words.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
+        [
+            "drop" | "alter" | "create" | "truncate",
+            "table" | "database" | "schema" | "view" | "index",
+            _,
+        ] => true,
+        ["delete", "from", _]
+        | ["insert", "into", _]
+        | ["update", _, "set"]
+        | ["with", _, "as"] => true,
+        ["select" | "truncate" | "begin" | "begin;" | "--" | "/*", ..] => {
+            text.contains(';')
+                || text.starts_with(char::is_uppercase)
+                    && text.chars().nth(1).is_some_and(char::is_uppercase)
+        }
+        _ => false,
+    }
+}
+
+/// An error holds what the keywords alone suggest.
+fn read(text: &str, dialect: &dyn Dialect) -> Result<Class, Class> {
+    let tokens = Tokenizer::new(dialect, text).tokenize().map_err(|_| by_words(text))?;
+    let mut words = tokens.iter().filter_map(|token| {
+        if let Token::Word(word) = token {
+            word.quote_style.is_none().then_some(word.value.as_str())
+        } else {
+            None
+        }
+    });
+    let suggested = by_keywords(&mut words);
+    if tokens
+        .iter()
+        .filter(|token| {
+            !matches!(
+                token,
+                Token::Whitespace(_)
+                    | Token::Comma
+                    | Token::Number(..)
+                    | Token::SingleQuotedString(_)
+            )
+        })
+        .count()
+        > MAX_OPERATORS
+    {
+        return Err(suggested);
+    }
+    // `DO $$ … $$` runs the string that it is given.
+    let suggested = if text.contains("$$") { suggested.max(by_words(text)) } else { suggested };
+    let mut parser = Parser::new(dialect).with_tokens(tokens);
+    let statements = parser
+        .parse_statements()
+        .ok()
+        .filter(|_| parser.peek_token().token == Token::EOF)
+        .ok_or(suggested)?;
+    let mut worst = Worst(Class::Read);
+    let _ = statements.visit(&mut worst);
+    Ok(if worst.0 == Class::Unknown { suggested } else { worst.0 })
+}
+
+fn by_words(text: &str) -> Class {
+    by_keywords(
+        &mut text
+            .split(|character: char| !character.is_alphabetic() && character != '_')
+            .filter(|word| !word.is_empty()),
+    )
+}
+
+fn by_keywords(words: &mut dyn Iterator<Item = &str>) -> Class {
+    let mut previous = "";
+    for word in words {
+        // `ON DELETE CASCADE` deletes nothing.
+        if DESTRUCTIVE_WORDS.iter().any(|keyword| word.eq_ignore_ascii_case(keyword))
+            && !previous.eq_ignore_ascii_case("on")
+        {
+            return Class::Destructive;
+        }
+        previous = word;
+    }
+    Class::Unknown
+}
+
+struct Worst(Class);
+
+impl Worst {
+    fn note(&mut self, class: Class) -> ControlFlow<()> {
+        self.0 = self.0.max(class);
+        ControlFlow::Continue(())
+    }
+
+    fn note_function(&mut self, name: &dyn ToString) -> ControlFlow<()> {
+        let name = name.to_string();
+        self.note(
+            if PURE_FUNCTIONS.split_whitespace().any(|pure| pure.eq_ignore_ascii_case(&name)) {
+                Class::Read
+            } else {
+                Class::Unknown
+            },
+        )
+    }
+}
+
+impl Visitor for Worst {
+    type Break = ();
+
+    fn pre_visit_statement(&mut self, statement: &Statement) -> ControlFlow<()> {
+        self.note(match statement {
+            Statement::Query(_) | Statement::Explain { .. } | Statement::ExplainTable { .. } => {
+                Class::Read
+            }
+            Statement::StartTransaction { .. }
+            | Statement::Commit { .. }
+            | Statement::Rollback { .. } => Class::Read,
+            Statement::Update(update) if !update.selection.as_ref().is_some_and(names_a_column) => {
+                Class::Destructive
+            }
+            Statement::AlterTable(alter) if alter.operations.iter().any(loses_data) => {
+                Class::Destructive
+            }
+            Statement::CreateTable(create) if create.or_replace => Class::Destructive,
+            Statement::Insert(_) | Statement::Update(_) | Statement::AlterTable(_) => Class::Write,
+            Statement::CreateTable(_)
+            | Statement::CreateIndex(_)
+            | Statement::CreateView(_)
+            | Statement::CreateSchema { .. }
+            | Statement::CreateDatabase { .. } => Class::Write,
+            Statement::Delete(_) | Statement::Truncate(_) | Statement::Drop { .. } => {
+                Class::Destructive
+            }
+            other if other.to_string().starts_with("SHOW ") => Class::Read,
+            _ => Class::Unknown,
+        })
+    }
+
+    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<()> {
+        self.note(if selects_into(&query.body) { Class::Write } else { Class::Read })
+    }
+
+    fn pre_visit_expr(&mut self, expression: &Expr) -> ControlFlow<()> {
+        if let Expr::Function(function) = expression {
+            self.note_function(&function.name)
+        } else {
+            self.note(Class::Read)
+        }
+    }
+
+    fn pre_visit_table_factor(&mut self, table: &TableFactor) -> ControlFlow<()> {
+        match table {
+            TableFactor::Table { name, args: Some(_), .. } | TableFactor::Function { name, .. } => {
+                self.note_function(name)
+            }
+            _ => self.note(Class::Read),
+        }
+    }
+}
+
+fn selects_into(body: &SetExpr) -> bool {
+    match body {
+        SetExpr::Select(select) => select.into.is_some(),
+        SetExpr::SetOperation { left, right, .. } => selects_into(left) || selects_into(right),
+        _ => false,
+    }
+}
+
+/// `WHERE 1 = 1` is no condition.
+fn names_a_column(condition: &Expr) -> bool {
+    visit_expressions(condition, |part| {
+        if matches!(part, Expr::Identifier(_) | Expr::CompoundIdentifier(_)) {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    })
+    .is_break()
+}
+
+fn loses_data(operation: &AlterTableOperation) -> bool {
+    matches!(
+        operation,
+        AlterTableOperation::DropColumn { .. } | AlterTableOperation::DropPartitions { .. }
+    )
+}

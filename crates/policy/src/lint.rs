@@ -1,0 +1,115 @@
+//! Finds rules that are valid, but cannot do what their author meant.
+
+use callgate_json::Json;
+
+use crate::load::suggest;
+use crate::name::{Glob, Name, Width};
+use crate::rule::Rule;
+use crate::selector::any_name;
+use crate::{Decision, Diagnostic, Policy, Tier, Truth};
+
+/// A tool as its server listed it.
+pub struct KnownTool<'a> {
+    pub server: &'a str,
+    pub definition: Json<'a>,
+}
+
+impl Policy {
+    pub fn lint(&self, tools: &[KnownTool<'_>]) -> Vec<Diagnostic> {
+        let rules: Vec<(Tier, &Rule)> = self
+            .layers()
+            .flat_map(|layer| layer.contents.rules.iter().map(|rule| (layer.tier, rule)))
+            .collect();
+        let mut warnings = Vec::new();
+        for own in &rules {
+            let Some((source, span)) =
+                own.1.place.as_ref().filter(|(source, _)| source.path.is_some())
+            else {
+                continue;
+            };
+            let problems = shadowing(own, &rules).into_iter().chain(misspelt_tool(own.1, tools));
+            warnings.extend(
+                problems.map(|(message, help)| source.error(span.clone(), &message, &help)),
+            );
+            warnings.extend(missing_arguments(own.1, tools));
+        }
+        warnings
+    }
+}
+
+fn shadowing((tier, rule): &(Tier, &Rule), rules: &[(Tier, &Rule)]) -> Option<(String, String)> {
+    let (name, decision) = (&rule.ruling.name, rule.ruling.decision);
+    let (_, stricter) = rules.iter().find(|(other_tier, other)| {
+        let widest = |rule: &Rule| rule.selector.tool.iter().map(|glob| glob.width).max();
+        let may_yield = other.ruling.decision == Decision::Ask
+            && (other_tier, other.file) == (tier, rule.file)
+            && other.selector.has_only_tool();
+        other.ruling.decision > decision
+            && other.selector.includes(&rule.selector)
+            && !(may_yield && widest(rule).is_some() && widest(rule) < widest(other))
+    })?;
+    let place = stricter.ruling.source.as_deref().unwrap_or_default();
+    Some((
+        format!("the rule \"{name}\" is shadowed: \"{}\" ({place}) matches all that it does, and is stricter", stricter.ruling.name),
+        "order does not matter; add an `except` to the stricter rule, or an [override] if it is included".to_owned(),
+    ))
+}
+
+fn selected<'a>(
+    rule: &'a Rule,
+    tools: &'a [KnownTool<'a>],
+) -> impl Iterator<Item = &'a KnownTool<'a>> {
+    tools
+        .iter()
+        .filter(|tool| any_name(&rule.selector.server, Some(&Name::new(tool.server))) != Truth::No)
+}
+
+fn misspelt_tool(rule: &Rule, tools: &[KnownTool<'_>]) -> Option<(String, String)> {
+    let names: Vec<_> =
+        selected(rule, tools).filter_map(|tool| tool.definition.text("name")).collect();
+    let names: Vec<&str> = names.iter().map(|name| &**name).collect();
+    let is_unknown = |glob: &&Glob| {
+        glob.width == Width::Exact
+            && !names.iter().any(|name| glob.test(&Name::new(name)) == Truth::Yes)
+    };
+    rule.selector.tool.iter().filter(is_unknown).find_map(|glob| {
+        let help = suggest(&glob.prefix, &names);
+        help.starts_with("did you mean")
+            .then(|| (format!("no known server has a tool `{}`", glob.text()), help))
+    })
+}
+
+fn missing_arguments(rule: &Rule, tools: &[KnownTool<'_>]) -> Vec<Diagnostic> {
+    let is_named = |tool: &&KnownTool<'_>| {
+        tool.definition
+            .text("name")
+            .is_some_and(|name| any_name(&rule.selector.tool, Some(&Name::new(&name))) != Truth::No)
+    };
+    let schemas = selected(rule, tools)
+        .filter(is_named)
+        .filter_map(|tool| tool.definition.dig(&["inputSchema", "properties"]));
+    let properties: Vec<_> = schemas.flat_map(Json::members).map(|(name, _)| name).collect();
+    let known: Vec<&str> = properties.iter().map(|name| &**name).collect();
+    if known.is_empty() || (rule.selector.tool.is_empty() && rule.selector.server.is_empty()) {
+        return Vec::new();
+    }
+    let conditions = [&rule.selector]
+        .into_iter()
+        .chain(&rule.selector.except)
+        .flat_map(|selector| &selector.when);
+    let mistakes = conditions.flat_map(|condition| {
+        condition
+            .fields()
+            .filter(|field| !known.contains(field))
+            .map(move |field| (condition, field))
+    });
+    mistakes
+        .map(|(condition, field)| {
+            condition.point_at(
+                field,
+                &format!("the tool's schema has no argument `{field}`"),
+                &suggest(field, &known),
+            )
+        })
+        .collect()
+}

@@ -1,0 +1,72 @@
+//! The policies and tool declarations that ship inside the binary.
+
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+
+use crate::facts::Declaration;
+use crate::load::NoFiles;
+use crate::rule::Rule;
+use crate::selector::{EffectKeys, PathPattern, Selector, Subject};
+use crate::{Access, Diagnostic, Layer, Tier};
+
+const TOOLS: &str = include_str!("../packs/tools.toml");
+
+/// Each pack's name and text. The first line of the text says what it is for.
+pub const PACKS: &[(&str, &str)] = &[
+    ("builtin:starter", include_str!("../packs/starter.toml")),
+    ("builtin:read-only", include_str!("../packs/read-only.toml")),
+    ("builtin:guard", include_str!("../packs/guard.toml")),
+    ("builtin:tools", TOOLS),
+];
+
+/// A JSON Schema of the policy file, for editors.
+pub const POLICY_SCHEMA: &str = include_str!("../policy.schema.json");
+
+impl Layer {
+    /// `builtin:guard`, extended to the files that this gate really uses.
+    pub fn guard(unwritable: &[String], unreadable: &[String]) -> Result<Self, Diagnostic> {
+        let mut contents =
+            Self::load(Tier::Guard, Path::new("builtin:guard"), &mut NoFiles)?.contents;
+        for (name, paths, accesses) in [
+            ("Callgate's own files", unwritable, &[Access::Write, Access::Delete][..]),
+            ("Callgate's key", unreadable, &[Access::Any]),
+        ] {
+            let paths = paths
+                .iter()
+                .flat_map(|path| {
+                    accesses.iter().map(|&access| (access, PathPattern::literal(path)))
+                })
+                .collect();
+            let selector = Selector {
+                effects: EffectKeys { paths, hosts: Vec::new() },
+                ..Selector::default()
+            };
+            let model = contents
+                .rules
+                .iter()
+                .find(|rule| rule.ruling.name == name)
+                .map(|rule| Rule { selector, ..rule.clone() });
+            contents.rules.extend(model.filter(|rule| !rule.selector.effects.is_empty()));
+        }
+        Ok(Self::new(Tier::Guard, contents))
+    }
+}
+
+/// They go by the tool's name and the shape of its arguments, whatever the server is called.
+pub(crate) fn shipped_declarations(subject: &Subject<'_>) -> Vec<&'static Declaration> {
+    static SHIPPED: LazyLock<Option<Arc<Layer>>> = LazyLock::new(|| {
+        Layer::load(Tier::Guard, Path::new("builtin:tools"), &mut NoFiles).ok().map(Arc::new)
+    });
+    // The pack names every tool exactly, so for most tools it need not even be parsed.
+    if subject.tool().is_none_or(|tool| {
+        memchr::memmem::find(TOOLS.as_bytes(), format!("\"{}\"", tool.folded).as_bytes()).is_none()
+    }) {
+        return Vec::new();
+    }
+    let declarations = SHIPPED.iter().flat_map(|layer| &layer.contents.declarations);
+    declarations
+        .filter(|declaration| {
+            declaration.applies_to(subject) && declaration.fits(subject.call.arguments)
+        })
+        .collect()
+}

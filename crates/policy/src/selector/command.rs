@@ -1,0 +1,157 @@
+//! The `command` key: a program, its leading operands, and flags that may stand anywhere.
+
+use std::sync::OnceLock;
+
+use callgate_shell::{Flag, Invocation, Reach, is_unknown, split_words};
+use wildmatch::WildMatch;
+
+use super::Stance;
+use super::path::{Anchors, PathPattern};
+use crate::Truth;
+use crate::facts::Spelling;
+use crate::name::{Glob, Name};
+
+#[derive(Clone, Debug)]
+pub(crate) struct CommandPattern {
+    pub text: String,
+    pub program: Glob,
+    /// Where the program must lie, if the pattern names it by a path.
+    place: Option<PathPattern>,
+    /// Splitting needs the program tables, which a call that runs no command should not pay for.
+    words: OnceLock<Words>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Words {
+    operands: Vec<(String, Glob)>,
+    flags: Vec<Flag>,
+}
+
+impl CommandPattern {
+    pub fn new(text: &str) -> Self {
+        let first = text.split_whitespace().next().unwrap_or_default();
+        let program = Glob::new(first.rsplit('/').next().unwrap_or_default());
+        Self {
+            text: text.to_owned(),
+            program,
+            place: first.contains('/').then(|| PathPattern::new(first)),
+            words: OnceLock::new(),
+        }
+    }
+
+    pub fn test(
+        &self,
+        command: &Invocation,
+        program: &Name<'_>,
+        stance: Stance,
+        anchors: &Anchors,
+    ) -> Truth {
+        self.program
+            .test(program)
+            .and(|| match (&command.path, stance) {
+                (Some(path), Stance::Permit) => self
+                    .place
+                    .as_ref()
+                    .is_some_and(|place| {
+                        place.covers(&Spelling::new(path.clone()), Reach::Itself, anchors)
+                    })
+                    .into(),
+                (None, Stance::Permit) => {
+                    self.place.as_ref().is_none_or(|place| place.text.starts_with('/')).into()
+                }
+                (_, Stance::Restrict) => Truth::Yes,
+            })
+            .and(|| self.test_operands(command))
+            .and(|| {
+                self.words()
+                    .flags
+                    .iter()
+                    .map(|flag| test_flag(flag, command))
+                    .min()
+                    .unwrap_or(Truth::Yes)
+            })
+    }
+
+    /// Whether every command that `other` matches is matched by this too.
+    pub fn includes(&self, other: &Self) -> bool {
+        self.program.includes(&other.program) && {
+            let (own, other) = (self.words(), other.words());
+            own.operands.len() <= other.operands.len()
+                && own
+                    .operands
+                    .iter()
+                    .zip(&other.operands)
+                    .all(|(wider, narrower)| wider.1.includes(&narrower.1))
+                && own.flags.iter().all(|flag| other.flags.contains(flag))
+        }
+    }
+
+    fn test_operands(&self, command: &Invocation) -> Truth {
+        let (mut operands, mut truth) = (command.operands.iter(), Truth::Yes);
+        for (word, glob) in &self.words().operands {
+            loop {
+                let Some(operand) = operands.next() else { return Truth::No };
+                if operand.text.contains(is_unknown) {
+                    let may_be_it = WildMatch::new(&operand.text.replace(is_unknown, "*"))
+                        .matches(word)
+                        || word.contains('*');
+                    return Truth::from(may_be_it || command.has_unknown_flags).min(Truth::Suspect);
+                }
+                match glob.test(&Name::new(&operand.text)) {
+                    Truth::No
+                        if operand.may_be_value && !command.subcommands.contains(&operand.text) =>
+                    {
+                        truth = truth.min(Truth::Suspect)
+                    }
+                    Truth::No => return Truth::No,
+                    matched => break truth = truth.min(matched),
+                }
+            }
+        }
+        truth
+    }
+
+    fn words(&self) -> &Words {
+        self.words.get_or_init(|| {
+            let Invocation { operands, flags, .. } =
+                split_words(&self.text.split_whitespace().collect::<Vec<_>>()).unwrap_or_default();
+            Words {
+                operands: operands
+                    .into_iter()
+                    .map(|operand| (operand.text.clone(), Glob::new(&operand.text)))
+                    .collect(),
+                flags,
+            }
+        })
+    }
+}
+
+fn test_flag(wanted: &Flag, command: &Invocation) -> Truth {
+    let is_cancelled = || {
+        command.flags.iter().any(|flag| {
+            flag.name
+                .strip_prefix("--no-")
+                .is_some_and(|rest| Some(rest) == wanted.name.strip_prefix("--"))
+        })
+    };
+    let test = |flag: &Flag| match (&wanted.value, &flag.value) {
+        // Many programs accept the start of a long option.
+        _ if flag.name != wanted.name => Truth::from(
+            flag.name.len() > 3
+                && flag.name.starts_with("--")
+                && wanted.name.starts_with(&*flag.name),
+        )
+        .min(Truth::Suspect),
+        (Some(_), Some(value)) if value.contains(is_unknown) => Truth::Suspect,
+        (Some(wanted), Some(value)) => Glob::new(wanted).test(&Name::new(value)),
+        (Some(wanted), None) => Truth::from(
+            command.operands.iter().any(|operand| operand.may_be_value && operand.text == *wanted),
+        )
+        .min(Truth::Doubt),
+        (None, Some(value)) if matches!(value.as_str(), "false" | "none" | "0") => Truth::Doubt,
+        (None, _) if is_cancelled() => Truth::Doubt,
+        (None, _) => Truth::Yes,
+    };
+    Truth::any(command.flags.iter().map(test))
+        .max(Truth::from(command.has_unknown_flags).min(Truth::Suspect))
+}

@@ -1,0 +1,74 @@
+//! The `read`, `write`, `delete`, `path` and `host` keys, which form one group.
+
+use wildmatch::WildMatch;
+
+use super::path::{Anchors, PathPattern};
+use crate::Truth;
+use crate::facts::{Access, Effect};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct EffectKeys {
+    /// `Access::Any` is the key `path`.
+    pub paths: Vec<(Access, PathPattern)>,
+    pub hosts: Vec<WildMatch>,
+}
+
+impl EffectKeys {
+    pub fn is_empty(&self) -> bool {
+        self.paths.is_empty() && self.hosts.is_empty()
+    }
+
+    pub fn touches(&self, effect: &Effect, anchors: &Anchors) -> Truth {
+        let truth = match effect.access {
+            Access::Host if effect.target.exact.contains(callgate_shell::is_unknown) => {
+                Truth::from(!self.hosts.is_empty()).min(Truth::Suspect)
+            }
+            Access::Host => self.hosts.iter().any(|host| host.matches(&effect.target.exact)).into(),
+            access => {
+                // That any path at all may be deleted is no reason to suspect that this one is.
+                let applies = |key: Access, pattern: &PathPattern| {
+                    key == access
+                        || key == Access::Any
+                        || (access == Access::Any
+                            && !(key == Access::Delete && pattern.is_catch_all()))
+                };
+                let patterns = self.paths.iter().filter(|(key, pattern)| applies(*key, pattern));
+                Truth::any(patterns.flat_map(|(_, pattern)| {
+                    [&effect.target]
+                        .into_iter()
+                        .chain(&effect.aliases)
+                        .map(|name| pattern.touches(name, effect.reach, anchors))
+                }))
+            }
+        };
+        if effect.explained { truth } else { truth.min(Truth::Suspect) }
+    }
+
+    /// `excuses` is true for an exception, where any key covers a path whose use is not known: the
+    /// rule matched it on a guess as well.
+    pub fn covers(&self, effect: &Effect, anchors: &Anchors, excuses: bool) -> bool {
+        let applies = |key: Access| {
+            key == effect.access || key == Access::Any || (excuses && effect.access == Access::Any)
+        };
+        match effect.access {
+            Access::Host => {
+                !effect.target.exact.contains(callgate_shell::is_unknown)
+                    && self.hosts.iter().any(|host| host.matches(&effect.target.exact))
+            }
+            _ => self.paths.iter().any(|(key, pattern)| {
+                applies(*key) && pattern.covers(&effect.target, effect.reach, anchors)
+            }),
+        }
+    }
+
+    pub fn includes(&self, other: &Self) -> bool {
+        let path = |(key, pattern): &(Access, PathPattern)| {
+            self.paths
+                .iter()
+                .any(|(own, wider)| (own == key || *own == Access::Any) && wider.includes(pattern))
+        };
+        let host = |host: &WildMatch| self.hosts.iter().any(|wider| wider.matches(&host.pattern()));
+        self.is_empty()
+            || (!other.is_empty() && other.paths.iter().all(path) && other.hosts.iter().all(host))
+    }
+}

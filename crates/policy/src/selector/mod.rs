@@ -1,0 +1,191 @@
+//! Decides whether a rule's selectors hold for one step of a call.
+
+mod command;
+mod effects;
+mod path;
+mod subject;
+
+use std::sync::Arc;
+
+pub(crate) use self::command::CommandPattern;
+pub(crate) use self::effects::EffectKeys;
+pub(crate) use self::path::{Anchors, PathPattern, beneath};
+pub(crate) use self::subject::Subject;
+use crate::condition::Condition;
+use crate::facts::Effect;
+use crate::name::{Glob, Name, Width};
+use crate::{Action, Class, Step, Truth};
+
+/// Every key that is present must hold. An empty list is a key that is absent.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Selector {
+    pub server: Vec<Glob>,
+    pub tool: Vec<Glob>,
+    pub agent: Vec<Glob>,
+    pub role: Vec<Glob>,
+    pub tenant: Vec<Glob>,
+    pub resource: Vec<Glob>,
+    pub prompt: Vec<Glob>,
+    pub effects: EffectKeys,
+    pub command: Vec<CommandPattern>,
+    pub class: Vec<Class>,
+    pub when: Vec<Arc<Condition>>,
+    pub except: Vec<Selector>,
+}
+
+/// Whether a match would stop a call or let it through. An exception has the opposite stance to
+/// its rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stance {
+    /// One effect that may match is enough.
+    Restrict,
+    /// There must be effects, and all must surely match.
+    Permit,
+}
+
+impl Selector {
+    pub fn test(&self, subject: &Subject<'_>, step: &Step, stance: Stance) -> Truth {
+        let opposite = if stance == Stance::Permit { Stance::Restrict } else { Stance::Permit };
+        let unless_excepted =
+            || !Truth::any(self.except.iter().map(|except| except.test(subject, step, opposite)));
+        let covers = |effect| self.effects.covers(effect, &subject.anchors, false);
+        let effects = || match stance {
+            _ if self.effects.is_empty() => Truth::Yes,
+            Stance::Permit => (step.effects.iter().any(|effect| effect.explained)
+                && step.effects.iter().all(covers))
+            .into(),
+            // Each effect is excused alone, so one harmless path cannot carry another.
+            Stance::Restrict => Truth::any(step.effects.iter().map(|effect| {
+                let excused = || {
+                    Truth::any(
+                        self.except.iter().map(|except| except.excuses(subject, step, effect)),
+                    )
+                };
+                self.effects.touches(effect, &subject.anchors).and(|| !excused())
+            })),
+        };
+        let is_excused_by_effect = stance == Stance::Restrict && !self.effects.is_empty();
+        self.test_plain(subject, step, stance)
+            .and(effects)
+            .and(|| self.test_conditions(subject))
+            .and(|| if is_excused_by_effect { Truth::Yes } else { unless_excepted() })
+    }
+
+    /// With the arguments unknown, all that depends on them is in doubt.
+    pub fn test_without_arguments(&self, subject: &Subject<'_>) -> Truth {
+        self.test_names(subject)
+            .and(|| if self.reads_arguments() { Truth::Doubt } else { Truth::Yes })
+            .and(|| {
+                !Truth::any(self.except.iter().map(|except| except.test_without_arguments(subject)))
+            })
+    }
+
+    fn excuses(&self, subject: &Subject<'_>, step: &Step, effect: &Effect) -> Truth {
+        self.test_plain(subject, step, Stance::Permit)
+            .and(|| {
+                (self.effects.is_empty() || self.effects.covers(effect, &subject.anchors, true))
+                    .into()
+            })
+            .and(|| self.test_conditions(subject))
+            .and(|| {
+                !Truth::any(
+                    self.except.iter().map(|except| except.test(subject, step, Stance::Restrict)),
+                )
+            })
+    }
+
+    fn test_plain(&self, subject: &Subject<'_>, step: &Step, stance: Stance) -> Truth {
+        any_of(&self.class, |class| (*class == step.class).into())
+            .and(|| self.test_names(subject))
+            .and(|| match &step.command {
+                _ if self.command.is_empty() => Truth::Yes,
+                Some(command) => {
+                    let program = Name::new(&command.program);
+                    Truth::any(
+                        self.command.iter().map(|pattern| {
+                            pattern.test(command, &program, stance, &subject.anchors)
+                        }),
+                    )
+                }
+                None => Truth::No,
+            })
+    }
+
+    fn test_names(&self, subject: &Subject<'_>) -> Truth {
+        let action = subject.call.action;
+        let prompt = matches!(action, Action::Prompt(_)).then_some(&subject.name);
+        any_name(&self.tool, subject.tool())
+            .and(|| any_name(&self.server, Some(&subject.server)))
+            .and(|| any_name(&self.agent, Some(&subject.agent)))
+            .and(|| any_name(&self.role, subject.role.as_ref()))
+            .and(|| any_name(&self.tenant, Some(&subject.tenant)))
+            .and(|| any_name(&self.prompt, prompt))
+            .and(|| {
+                any_of(&self.resource, |glob| {
+                    if let Action::Resource(uri) = action { glob.test_uri(uri) } else { Truth::No }
+                })
+            })
+    }
+
+    fn test_conditions(&self, subject: &Subject<'_>) -> Truth {
+        any_of(&self.when, |condition| subject.holds(condition))
+    }
+
+    fn reads_arguments(&self) -> bool {
+        !(self.class.is_empty()
+            && self.when.is_empty()
+            && self.command.is_empty()
+            && self.effects.is_empty())
+    }
+
+    /// The width of the narrowest `tool` pattern that matches.
+    pub fn tool_width(&self, subject: &Subject<'_>) -> Option<Width> {
+        let tool = subject.tool()?;
+        self.tool.iter().filter(|glob| glob.test(tool) != Truth::No).map(|glob| glob.width).min()
+    }
+
+    pub fn has_only_tool(&self) -> bool {
+        self.names().iter().skip(1).all(|globs| globs.is_empty())
+            && !self.reads_arguments()
+            && self.except.is_empty()
+    }
+
+    /// Whether this matches every step that `other` does, going by their texts.
+    pub fn includes(&self, other: &Self) -> bool {
+        fn all_within<T>(wider: &[T], narrower: &[T], includes: impl Fn(&T, &T) -> bool) -> bool {
+            wider.is_empty()
+                || (!narrower.is_empty()
+                    && narrower.iter().all(|one| wider.iter().any(|wide| includes(wide, one))))
+        }
+        self.except.is_empty()
+            && self
+                .names()
+                .iter()
+                .zip(other.names())
+                .all(|(wider, narrower)| all_within(wider, narrower, Glob::includes))
+            && all_within(&self.class, &other.class, PartialEq::eq)
+            && all_within(&self.when, &other.when, |a, b| a.source == b.source)
+            && all_within(&self.command, &other.command, CommandPattern::includes)
+            && self.effects.includes(&other.effects)
+    }
+
+    fn names(&self) -> [&[Glob]; 7] {
+        [
+            &self.tool,
+            &self.server,
+            &self.agent,
+            &self.role,
+            &self.tenant,
+            &self.resource,
+            &self.prompt,
+        ]
+    }
+}
+
+fn any_of<T>(choices: &[T], test: impl FnMut(&T) -> Truth) -> Truth {
+    if choices.is_empty() { Truth::Yes } else { Truth::any(choices.iter().map(test)) }
+}
+
+pub(crate) fn any_name(globs: &[Glob], name: Option<&Name<'_>>) -> Truth {
+    any_of(globs, |glob| name.map_or(Truth::No, |name| glob.test(name)))
+}

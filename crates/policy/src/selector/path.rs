@@ -1,0 +1,286 @@
+//! Path patterns.
+
+use wildmatch::WildMatch;
+
+use crate::facts::{Reach, Spelling};
+use crate::name::{composed, fold};
+use crate::{Truth, with_slashes};
+
+#[derive(Clone, Debug)]
+pub(crate) struct PathPattern {
+    pub text: String,
+    anchor: Anchor,
+    exact: Vec<Segment>,
+    folded: Vec<Segment>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Anchor {
+    /// The top of the file system. A pattern that starts `**/` has this anchor too.
+    Top,
+    Home,
+    Temp,
+    Project,
+}
+
+#[derive(Clone, Debug)]
+enum Segment {
+    Literal(String),
+    Glob(WildMatch),
+    AnyDepth,
+}
+
+/// The folders that patterns start from, without a final slash.
+#[derive(Debug, Default)]
+pub(crate) struct Anchors {
+    pub home: Vec<Spelling>,
+    pub temp: Vec<Spelling>,
+    pub roots: Vec<Spelling>,
+}
+
+impl PathPattern {
+    pub fn new(text: &str) -> Self {
+        let text = composed(&with_slashes(text.trim())).into_owned();
+        let (first, rest) = text.split_once('/').unwrap_or((&text, ""));
+        let (anchor, rest) = match first {
+            "~" | "$HOME" => (Anchor::Home, rest),
+            "$TMPDIR" => (Anchor::Temp, rest),
+            "" => (Anchor::Top, rest),
+            "**" if !rest.is_empty() => (Anchor::Top, text.as_str()),
+            _ => (Anchor::Project, text.as_str()),
+        };
+        // `dir/` means all that is in it.
+        let parts = || {
+            rest.split('/')
+                .filter(|part| !matches!(*part, "" | "."))
+                .chain((text.len() > 1 && text.ends_with('/')).then_some("**"))
+        };
+        Self {
+            anchor,
+            exact: parts().map(Segment::new).collect(),
+            folded: parts().map(|part| Segment::new(&fold(part))).collect(),
+            text,
+        }
+    }
+
+    /// One file, whatever characters its name has.
+    pub fn literal(path: &str) -> Self {
+        let segments = |text: &str| {
+            text.split('/')
+                .filter(|part| !part.is_empty())
+                .map(|part| Segment::Literal(part.to_owned()))
+                .collect()
+        };
+        Self {
+            text: path.to_owned(),
+            anchor: Anchor::Top,
+            exact: segments(&composed(path)),
+            folded: segments(&fold(path)),
+        }
+    }
+
+    /// Whether it names nothing in particular, as `/**` does.
+    pub fn is_catch_all(&self) -> bool {
+        self.exact.iter().all(|segment| matches!(segment, Segment::AnyDepth))
+    }
+
+    /// For `deny` and `ask`: whether the path, or what an operation on it reaches, may match.
+    pub fn touches(&self, path: &Spelling, reach: Reach, anchors: &Anchors) -> Truth {
+        let matches = |exactly: bool| {
+            let (segments, path) = if exactly {
+                (&self.exact, path.exact.as_str())
+            } else {
+                (&self.folded, path.folded())
+            };
+            let bases = self.bases(anchors);
+            if bases.is_empty() && self.anchor == Anchor::Project {
+                return matches_anywhere(segments, path);
+            }
+            let under =
+                |base: &str| beneath(path, base).is_some_and(|rest| matches(segments, rest));
+            self.any_base(anchors, exactly, |base| {
+                under(base) || (reach == Reach::Tree && holds(segments, base, path))
+            })
+        };
+        if matches(false) {
+            return if matches(true) { Truth::Yes } else { Truth::Doubt };
+        }
+        if reach == Reach::Search && self.may_be_found(path.folded(), anchors) {
+            Truth::Suspect
+        } else {
+            Truth::No
+        }
+    }
+
+    /// For `allow` and `except`: whether the path surely matches.
+    pub fn covers(&self, path: &Spelling, reach: Reach, anchors: &Anchors) -> bool {
+        let path = path.exact.as_str();
+        let reaches_deep = reach != Reach::Search
+            || self.exact.iter().any(|segment| matches!(segment, Segment::AnyDepth));
+        let is_scratch = |base: &str, rest: &str| {
+            let top = rest.split('/').next().unwrap_or_default();
+            !anchors.home.iter().chain(&anchors.roots).any(|kept| {
+                beneath(&kept.exact, base).is_some_and(|kept| kept.split('/').next() == Some(top))
+            })
+        };
+        let under = |base: &str| {
+            beneath(path, base).is_some_and(|rest| {
+                matches(&self.exact, rest)
+                    && (self.anchor != Anchor::Temp || is_scratch(base, rest))
+            })
+        };
+        reaches_deep
+            && !path.contains(callgate_shell::is_unknown)
+            && self.any_base(anchors, true, under)
+    }
+
+    /// Whether every path that `other` matches is matched by this too, going by their texts.
+    pub fn includes(&self, other: &Self) -> bool {
+        let is_everything =
+            self.anchor == Anchor::Top && matches!(self.exact.as_slice(), [Segment::AnyDepth]);
+        is_everything
+            || self.text == other.text
+            || self
+                .text
+                .strip_suffix("**")
+                .is_some_and(|folder| !folder.is_empty() && other.text.starts_with(folder))
+    }
+
+    /// The paths that it names before its first wildcard.
+    pub fn fixed_parts(&self, anchors: &Anchors) -> Vec<(String, String)> {
+        let literal = |segment: &Segment| {
+            if let Segment::Literal(part) = segment { Some(format!("/{part}")) } else { None }
+        };
+        let fixed: String = self.exact.iter().map_while(literal).collect();
+        let mut parts = Vec::new();
+        self.any_base(anchors, true, |base| {
+            parts.extend((!fixed.is_empty()).then(|| (base.to_owned(), [base, &fixed].concat())));
+            false
+        });
+        parts
+    }
+
+    fn bases<'a>(&self, anchors: &'a Anchors) -> &'a [Spelling] {
+        match self.anchor {
+            Anchor::Top => &[],
+            Anchor::Home => &anchors.home,
+            Anchor::Temp => &anchors.temp,
+            Anchor::Project => &anchors.roots,
+        }
+    }
+
+    fn any_base(
+        &self,
+        anchors: &Anchors,
+        exactly: bool,
+        mut test: impl FnMut(&str) -> bool,
+    ) -> bool {
+        (self.anchor == Anchor::Top && test(""))
+            || self
+                .bases(anchors)
+                .iter()
+                .any(|base| test(if exactly { &base.exact } else { base.folded() }))
+    }
+
+    /// Whether a search of a folder for a name glob, as by `find -name`, could turn up a match.
+    fn may_be_found(&self, search: &str, anchors: &Anchors) -> bool {
+        let (folder, name) = search.rsplit_once('/').unwrap_or_default();
+        let fits = |segment: &Segment| match segment {
+            Segment::Literal(part) => WildMatch::new(name).matches(part),
+            Segment::Glob(glob) => {
+                glob.matches(name) || WildMatch::new(name).matches(&glob.pattern())
+            }
+            Segment::AnyDepth => true,
+        };
+        match self.folded.as_slice() {
+            [Segment::AnyDepth, last] => fits(last),
+            [Segment::AnyDepth, ..] | [] => false,
+            [.., last] => {
+                fits(last)
+                    && self.any_base(anchors, false, |base| holds(&self.folded, base, folder))
+            }
+        }
+    }
+}
+
+impl Segment {
+    fn new(part: &str) -> Self {
+        match part {
+            "**" => Self::AnyDepth,
+            _ if part.contains(['*', '?']) => Self::Glob(WildMatch::new(part)),
+            _ => Self::Literal(part.to_owned()),
+        }
+    }
+
+    fn fits(&self, part: &str) -> bool {
+        match self {
+            Self::Literal(literal) => literal == part,
+            Self::Glob(glob) => glob.matches(part),
+            Self::AnyDepth => true,
+        }
+    }
+}
+
+/// What follows `base` in `path`, if `path` is `base` or lies in it.
+pub(crate) fn beneath<'a>(path: &'a str, base: &str) -> Option<&'a str> {
+    let rest = path.strip_prefix(base.trim_end_matches('/'))?;
+    if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
+}
+
+fn first_part(path: &str) -> Option<(&str, &str)> {
+    let end = path.bytes().position(|byte| byte == b'/').unwrap_or(path.len());
+    (!path.is_empty())
+        .then(|| (path.get(..end).unwrap_or_default(), path.get(end + 1..).unwrap_or_default()))
+}
+
+/// On a mismatch, the latest `**` takes one more part. Earlier ones never need to.
+fn matches(mut segments: &[Segment], mut path: &str) -> bool {
+    // Most patterns that start `**/` end in a name, which settles most paths at once.
+    if let Some(Segment::Literal(last)) = segments.last()
+        && !path.ends_with(last.as_str())
+    {
+        return false;
+    }
+    let mut retry = None;
+    loop {
+        match (segments.split_first(), first_part(path)) {
+            (Some((Segment::AnyDepth, [])), _) | (None, None) => return true,
+            (Some((Segment::AnyDepth, rest)), _) => (segments, retry) = (rest, Some((rest, path))),
+            (Some((segment, rest)), Some((part, after))) if segment.fits(part) => {
+                (segments, path) = (rest, after)
+            }
+            _ => match retry.and_then(|(rest, from)| Some((rest, first_part(from)?.1))) {
+                Some(next) => ((segments, path), retry) = (next, Some(next)),
+                None => return false,
+            },
+        }
+    }
+}
+
+fn matches_anywhere(segments: &[Segment], path: &str) -> bool {
+    path.match_indices('/').any(|(at, _)| matches(segments, path.get(at + 1..).unwrap_or_default()))
+}
+
+/// Whether `folder` lies on the way to what the pattern matches.
+fn holds(segments: &[Segment], base: &str, folder: &str) -> bool {
+    if let [Segment::AnyDepth, rest @ ..] = segments {
+        // Such a pattern could match inside any folder, so only one that it names counts.
+        let named = (1..rest.len()).any(|length| {
+            rest.get(..length).is_some_and(|start| {
+                matches!(start.first(), Some(Segment::Literal(_)))
+                    && matches_anywhere(start, folder)
+            })
+        });
+        return named || (!base.is_empty() && rest.is_empty() && beneath(base, folder).is_some());
+    }
+    let Some(rest) = beneath(folder, base) else { return beneath(base, folder).is_some() };
+    let mut segments = segments.iter();
+    for part in rest.split('/').filter(|part| !part.is_empty()) {
+        match segments.next() {
+            Some(Segment::AnyDepth) => return true,
+            Some(segment) if segment.fits(part) => {}
+            _ => return false,
+        }
+    }
+    true
+}

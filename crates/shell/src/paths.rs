@@ -1,0 +1,50 @@
+//! Paths as text. They are absolute and use `/`; on Windows the drive is their first part.
+
+use crate::step::is_unknown;
+
+/// `path` as seen from the folder `base`.
+pub fn join(base: &str, path: &str) -> String {
+    // This link means the folder of whoever follows it, which is not the gate.
+    let path = match path.strip_prefix("/proc/self/cwd") {
+        Some(rest) if rest.is_empty() || rest.starts_with('/') => rest.trim_start_matches('/'),
+        _ => path,
+    };
+    if path.starts_with('/') {
+        path.to_owned()
+    } else if path.starts_with(is_unknown) {
+        ["/", path].concat()
+    } else {
+        [base.trim_end_matches('/'), "/", path].concat()
+    }
+}
+
+/// Removes `.`, `..` and repeated slashes, without regard to symbolic links.
+pub fn normalise(path: &str) -> String {
+    let mut normal = String::with_capacity(path.len());
+    for part in path.split('/').filter(|part| !matches!(*part, "" | ".")) {
+        let last = normal.rfind('/').unwrap_or(0);
+        if part != ".." {
+            normal.extend(["/", part]);
+        } else if !normal.get(last..).is_some_and(|last| last.contains(is_unknown)) {
+            normal.truncate(last);
+        }
+    }
+    if normal.is_empty() { "/".to_owned() } else { normal }
+}
+
+pub(crate) fn file_name(path: &str) -> &str {
+    path.trim_end_matches('/').rsplit('/').next().unwrap_or_default()
+}
+
+/// A stream rather than a file.
+pub(crate) fn is_stream(path: &str) -> bool {
+    let Some(device) = path.strip_prefix("/dev/") else { return false };
+    let is_descriptor = device
+        .strip_prefix("fd/")
+        .is_some_and(|number| number.bytes().all(|byte| byte.is_ascii_digit()));
+    is_descriptor
+        || matches!(
+            device,
+            "null" | "stdin" | "stdout" | "stderr" | "tty" | "zero" | "random" | "urandom"
+        )
+}

@@ -1,0 +1,379 @@
+//! Turns arguments with roles into effects.
+
+use super::table::{Role, Traits};
+use super::{Reading, find};
+use crate::host::{Location, locate};
+use crate::paths::{file_name, is_stream, join};
+use crate::step::{Field, Origin, UNKNOWN, is_unknown};
+use crate::{Access, Effect, Reach, Setting, Step};
+
+/// A step under construction.
+pub(crate) struct Effects<'a> {
+    pub step: Step,
+    /// Moves with options such as `git -C`.
+    pub cwd: String,
+    /// The files that it runs as code.
+    pub runs: Vec<String>,
+    /// Whether an interpreter was told what to run.
+    pub has_code: bool,
+    /// Whether what it was told to run is its input.
+    pub runs_input: bool,
+    setting: Setting<'a>,
+    /// The names of what was copied, moved or fetched, which a destination folder receives.
+    sources: Vec<String>,
+}
+
+/// Something that a program runs.
+pub(crate) enum Launch {
+    Command(Vec<Field>),
+    Script(String),
+}
+
+impl<'a> Effects<'a> {
+    pub fn new(step: Step, cwd: &str, setting: Setting<'a>) -> Self {
+        Self {
+            step,
+            cwd: cwd.to_owned(),
+            runs: Vec::new(),
+            has_code: false,
+            runs_input: false,
+            setting,
+            sources: Vec::new(),
+        }
+    }
+
+    pub fn apply(&mut self, reading: &Reading<'_>, arguments: &[Field]) -> Vec<Launch> {
+        if reading.invocation.program == "find" {
+            return find::read(self, arguments);
+        }
+        self.step.opaque = reading
+            .opaque
+            .or(reading.traits.has(Traits::OPAQUE).then_some("what it runs is not read"));
+        self.step.unsure = reading
+            .traits
+            .has(Traits::UNSURE)
+            .then_some("an option may make it run something else");
+        let mut launches = Vec::new();
+        // `tar` opens its archive before it changes folder, and a destination needs its sources.
+        let is_tar = reading.invocation.program.ends_with("tar");
+        let turn = |role| match role {
+            Role::Read | Role::Write if is_tar => 0,
+            Role::Folder => 1,
+            Role::Into | Role::Link | Role::Destination => 3,
+            _ => 2,
+        };
+        for now in 0..4 {
+            for (role, field) in reading.values.iter().filter(|(role, _)| turn(*role) == now) {
+                self.value(*role, field, &mut launches);
+            }
+        }
+        match reading.tail {
+            Some((Role::Line, words)) => launches.push(Launch::Script(
+                words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" "),
+            )),
+            Some((_, words)) if reading.traits.has(Traits::APPENDS) => {
+                let placeholder = reading
+                    .values
+                    .iter()
+                    .find(|(role, _)| *role == Role::Placeholder)
+                    .map(|(_, field)| field.text.as_str());
+                launches.push(Launch::Command(fed(words, placeholder)));
+            }
+            Some((_, words)) => launches.push(Launch::Command(words.to_vec())),
+            None => {}
+        }
+        launches
+    }
+
+    fn value(&mut self, role: Role, field: &Field, launches: &mut Vec<Launch>) {
+        let text = field.text.as_str();
+        match role {
+            Role::Folder => {
+                self.unexplained(text);
+                self.cwd = join(&self.cwd, text);
+            }
+            Role::Text | Role::Placeholder | Role::Command | Role::Line => {}
+            Role::Other => self.unexplained(text),
+            Role::Read => self.file(Access::Read, field, Reach::Itself),
+            Role::Write => self.file(Access::Write, field, Reach::Itself),
+            Role::Edit => [Access::Read, Access::Write]
+                .into_iter()
+                .for_each(|access| self.file(access, field, Reach::Itself)),
+            Role::Rewrite => self.file(Access::Write, field, Reach::Tree),
+            Role::Delete => self.file(Access::Delete, field, Reach::Tree),
+            Role::Source | Role::Destination | Role::Mirror if is_remote(text) => {
+                self.sources.push(text.rsplit(':').next().unwrap_or_default().to_owned());
+                self.address(text, true);
+            }
+            Role::Copy | Role::Source | Role::Move => {
+                self.sources.push(text.to_owned());
+                self.file(Access::Read, field, Reach::Tree);
+                if role == Role::Move {
+                    self.file(Access::Delete, field, Reach::Tree);
+                }
+            }
+            Role::Into | Role::Destination => self.destination(field),
+            Role::Link => {
+                let is_folder = self.setting.files.is_folder(&join(&self.cwd, text));
+                let folder = if is_folder {
+                    text
+                } else {
+                    text.rsplit_once('/').map_or(".", |(folder, _)| folder)
+                };
+                for source in self
+                    .sources
+                    .clone()
+                    .iter()
+                    .filter(|source| !source.starts_with('/') && folder != ".")
+                {
+                    self.path(Access::Read, &format!("{folder}/{source}"), Reach::Tree);
+                }
+                self.destination(field);
+            }
+            Role::Mirror => [Access::Write, Access::Delete]
+                .into_iter()
+                .for_each(|access| self.file(access, field, Reach::Tree)),
+            Role::Url | Role::Host => self.address(text, true),
+            Role::Remote if is_remote(text) || text.starts_with("file:") => {
+                self.address(text, true)
+            }
+            Role::Remote => self.unexplained(text),
+            Role::Fetch => {
+                self.address(text, true);
+                let path = text.split(['?', '#']).next().unwrap_or_default();
+                // The name stays in this folder whatever the URL is, so an unknown one is no risk.
+                self.path(Access::Write, &file_name(path).replace(is_unknown, "?"), Reach::Itself);
+            }
+            Role::Data => {
+                let file = text.strip_prefix('@').or_else(|| {
+                    text.split_once("=@").or_else(|| text.split_once("=<")).map(|(_, file)| file)
+                });
+                file.into_iter().for_each(|file| {
+                    self.path(
+                        Access::Read,
+                        file.split(';').next().unwrap_or_default(),
+                        Reach::Itself,
+                    )
+                });
+            }
+            Role::Pair => match text.split_once('=') {
+                Some(("if", file)) => self.path(Access::Read, &self.with_home(file), Reach::Itself),
+                Some(("of", file)) => {
+                    self.path(Access::Write, &self.with_home(file), Reach::Itself)
+                }
+                None if !field.is_known() => self.path(Access::Write, text, Reach::Itself),
+                _ => {}
+            },
+            Role::Script => launches.push(Launch::Script(field.text.clone())),
+            Role::Run => self.run(text),
+            Role::Code | Role::Filter => self.code(role, text),
+            Role::Sql => {
+                self.step.sql.push(field.text.clone());
+                if text.trim_start().starts_with(['.', '\\']) {
+                    text.split_whitespace().for_each(|word| self.unexplained(word));
+                }
+            }
+        }
+    }
+
+    pub(super) fn file(&mut self, access: Access, field: &Field, reach: Reach) {
+        let reach = if let Origin::Found(reach) = field.origin { reach } else { reach };
+        self.path(access, &field.text, reach);
+        if access == Access::Delete && field.origin == Origin::Sweep {
+            let folder = field.text.rsplit_once('/').map_or(".", |(folder, _)| folder);
+            let sweep = Effect {
+                access,
+                target: join(&self.cwd, &format!("{folder}/")),
+                reach,
+                explained: false,
+            };
+            if !self
+                .step
+                .effects
+                .iter()
+                .rev()
+                .take(3)
+                .chain(self.step.effects.iter().take(3))
+                .any(|known| *known == sweep)
+            {
+                self.step.effects.push(sweep);
+            }
+        }
+    }
+
+    /// Bash opens a connection for a redirection to `/dev/tcp/HOST/PORT`.
+    pub fn file_or_socket(&mut self, access: Access, path: &str, reach: Reach) {
+        match path.strip_prefix("/dev/tcp/").or_else(|| path.strip_prefix("/dev/udp/")) {
+            Some(address) => self.address(address, true),
+            None if path == "-" => self.path(access, "./-", reach),
+            None => self.path(access, path, reach),
+        }
+    }
+
+    pub(super) fn path(&mut self, access: Access, path: &str, reach: Reach) {
+        if path.is_empty() || (access != Access::Delete && (path == "-" || is_stream(path))) {
+            return;
+        }
+        let target = join(&self.cwd, path);
+        match (target.contains(is_unknown), access) {
+            (false, _) => {}
+            (true, Access::Read) => self.step.unsure = Some("it reads a path that cannot be known"),
+            (true, _) => {
+                self.step.opaque = Some("what it writes or deletes cannot be known from the text")
+            }
+        }
+        self.step.effects.push(Effect { access, target, reach, explained: true });
+    }
+
+    fn destination(&mut self, field: &Field) {
+        let sources = std::mem::take(&mut self.sources);
+        let is_folder = sources.len() > 1
+            || field.text.ends_with('/')
+            || self.setting.files.is_folder(&join(&self.cwd, &field.text));
+        if !is_folder || sources.is_empty() {
+            return self.file(Access::Write, field, Reach::Tree);
+        }
+        for source in sources {
+            // An unknown name still lands in this folder.
+            let name = file_name(&source).replace(is_unknown, "?");
+            let reach =
+                if matches!(name.as_str(), "" | "." | "..") { Reach::Itself } else { Reach::Tree };
+            self.path(Access::Write, &format!("{}/{}", field.text, name.replace("..", "")), reach);
+        }
+    }
+
+    fn address(&mut self, text: &str, explained: bool) {
+        for location in locate(text) {
+            match location {
+                Location::File(path) if explained => self.path(Access::Read, &path, Reach::Itself),
+                Location::File(path) => self.step.effects.push(Effect {
+                    access: Access::Any,
+                    target: path,
+                    reach: Reach::Itself,
+                    explained,
+                }),
+                Location::Host(target) => {
+                    if explained && target.contains(is_unknown) {
+                        self.step.unsure = Some("it contacts a host that cannot be known");
+                    }
+                    self.step.effects.push(Effect {
+                        access: Access::Host,
+                        target,
+                        reach: Reach::Itself,
+                        explained,
+                    });
+                }
+            }
+        }
+    }
+
+    fn run(&mut self, file: &str) {
+        self.has_code = true;
+        if file == "-" || file == "/dev/stdin" {
+            self.runs_input = true;
+        } else if (is_stream(file) && file != "/dev/null") || file.contains("://") {
+            self.step.opaque =
+                Some("it runs code from another command or a URL, which cannot be known");
+        } else {
+            self.runs.push(join(&self.cwd, file));
+            self.path(Access::Read, file, Reach::Itself);
+        }
+    }
+
+    /// Inline code is not read, but a path that stands plainly in it is noticed.
+    fn code(&mut self, role: Role, code: &str) {
+        self.has_code = true;
+        if role == Role::Filter && !reaches_out(code) {
+            return;
+        }
+        if role == Role::Filter {
+            self.step.unsure = Some("its script may run commands or use other files");
+        } else if code.trim() == UNKNOWN.to_string() {
+            self.step.opaque = Some("it runs text that cannot be known");
+        }
+        let words = code
+            .split(|character: char| character.is_whitespace() || "'\"`();,".contains(character));
+        words
+            .filter(|word| word.contains('/') || word.starts_with('.'))
+            .take(64)
+            .for_each(|word| self.unexplained(word));
+    }
+
+    /// A word that may be a path or a URL, whole or after `=`, `:` or `@`.
+    pub fn unexplained(&mut self, word: &str) {
+        if word.len() > 4096 || word.contains('\n') {
+            return;
+        }
+        if let Some(at) = word.find("://") {
+            let start = word.split_at(at).0.rfind(['=', ' ']).map_or(0, |before| before + 1);
+            return self.address(word.split_at(start).1, false);
+        }
+        let pieces = word.split(['=', ':', '@', ',']).filter(|piece| piece.len() < word.len());
+        for piece in [word]
+            .into_iter()
+            .chain(pieces.take(8))
+            .filter(|piece| !piece.trim_matches(is_unknown).is_empty() && !is_stream(piece))
+        {
+            let target = join(&self.cwd, &self.with_home(piece));
+            self.step.effects.push(Effect {
+                access: Access::Any,
+                target,
+                reach: Reach::Itself,
+                explained: false,
+            });
+        }
+    }
+
+    fn with_home(&self, path: &str) -> String {
+        match (path.strip_prefix("~/"), self.setting.home) {
+            (Some(rest), Some(home)) => join(home, rest),
+            _ => path.to_owned(),
+        }
+    }
+}
+
+/// `host:path` or a URL, as `scp`, `rsync` and `git` tell them from local paths.
+fn is_remote(text: &str) -> bool {
+    text.split_once(':').is_some_and(|(host, _)| !host.is_empty() && !host.contains('/'))
+}
+
+/// The command that `xargs` builds: unknown words replace the placeholder, or are appended.
+fn fed(words: &[Field], placeholder: Option<&str>) -> Vec<Field> {
+    let replaced = |word: &Field| Field {
+        text: word.text.replace(placeholder.unwrap_or("{}"), &UNKNOWN.to_string()),
+        ..word.clone()
+    };
+    words.iter().map(replaced).chain(placeholder.is_none().then(Field::unknown)).collect()
+}
+
+/// Whether a `sed` or `awk` script may do more than filter its input.
+fn reaches_out(script: &str) -> bool {
+    let tight: String = script.split_whitespace().collect();
+    let in_awk =
+        ["system(", "getline", "|\"", ">\"", "|&", "@load"].iter().any(|sign| tight.contains(sign))
+            || (tight.contains("print")
+                && tight.rsplit("print").next().is_some_and(|rest| rest.contains(['>', '|'])));
+    let in_sed = script.split([';', '\n', '{', '}']).any(|command| {
+        // What is left after an address or a substitution is the command's letter, or its flags.
+        let delimiter = command
+            .trim_start()
+            .strip_prefix('s')
+            .and_then(|rest| rest.chars().next())
+            .filter(char::is_ascii_punctuation);
+        let pieces = if delimiter.is_some() { 4 } else { 3 };
+        let letters = |text: &str| {
+            text.trim_start_matches(|first: char| {
+                first.is_ascii_digit() || " ,$!gpiIm".contains(first)
+            })
+            .to_owned()
+        };
+        let tail = command.splitn(pieces, delimiter.unwrap_or('/')).last().unwrap_or_default();
+        [letters(command), letters(tail)].iter().any(|rest| {
+            rest.starts_with(['e', 'w', 'W', 'r', 'R'])
+                && !["else", "exit", "return", "while"]
+                    .iter()
+                    .any(|keyword| rest.starts_with(keyword))
+        })
+    });
+    in_awk || in_sed || script.contains(is_unknown)
+}

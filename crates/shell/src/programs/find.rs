@@ -1,0 +1,129 @@
+//! `find`, whose arguments are a language of their own.
+
+use super::{Effects, Launch};
+use crate::step::{Field, Origin, UNKNOWN};
+use crate::{Access, Class, Reach};
+
+const RUNS: &[&str] = &["-exec", "-execdir", "-ok", "-okdir"];
+const WRITES: &[&str] = &["-fprint", "-fprint0", "-fprintf", "-fls"];
+
+pub(super) fn read(effects: &mut Effects<'_>, arguments: &[Field]) -> Vec<Launch> {
+    let is_global = |field: &&Field| {
+        matches!(
+            field.text.as_str(),
+            "-H" | "-L" | "-P" | "-E" | "-x" | "-s" | "--" | "-O1" | "-O2" | "-O3"
+        )
+    };
+    let (_, arguments) = arguments.split_at(arguments.iter().take_while(is_global).count());
+    let (starts, expression) = arguments.split_at(
+        arguments.iter().take_while(|field| !field.text.starts_with(['-', '(', '!'])).count(),
+    );
+    let mut starts = if starts.is_empty() { vec![Field::known(".")] } else { starts.to_vec() };
+    if expression.iter().any(|field| matches!(field.text.as_str(), "-files0-from" | "-D")) {
+        starts.push(Field::unknown());
+    }
+    starts.iter().for_each(|start| effects.file(Access::Read, start, Reach::Itself));
+    effects.step.class = Class::Read;
+    if expression.iter().any(|field| field.may_split) {
+        effects.step.unsure = Some("a word that cannot be known may be an action");
+    }
+
+    let (mut words, mut launches) = (expression.iter(), Vec::new());
+    let mut filter = Filter::default();
+    while let Some(word) = words.next().map(|field| field.text.as_str()) {
+        if word == "-delete" {
+            effects.step.class = Class::Destructive;
+            filter
+                .found(&starts)
+                .iter()
+                .for_each(|found| effects.file(Access::Delete, found, Reach::Tree));
+        } else if WRITES.contains(&word) {
+            effects.step.class = effects.step.class.max(Class::Write);
+            words
+                .next()
+                .into_iter()
+                .for_each(|file| effects.file(Access::Write, file, Reach::Itself));
+        } else if RUNS.contains(&word) {
+            let mut after_braces = false;
+            let mut goes_on = |field: &&Field| {
+                field.text != ";"
+                    && !(std::mem::replace(&mut after_braces, field.text == "{}")
+                        && field.text == "+")
+            };
+            let command: Vec<&Field> = words.by_ref().take_while(&mut goes_on).collect();
+            if word.ends_with("dir") {
+                effects.cwd = format!("/{UNKNOWN}");
+            }
+            launches.extend(filter.found(&starts).iter().map(|found| {
+                Launch::Command(command.iter().map(|field| substitute(field, found)).collect())
+            }));
+        } else {
+            filter.note(word, &mut words);
+        }
+    }
+    launches
+}
+
+/// The `-name` tests that come before an action.
+#[derive(Default)]
+struct Filter {
+    names: Vec<String>,
+    is_negated: bool,
+    /// Whether the current alternative has a name, and whether any earlier one lacked it.
+    is_named: bool,
+    has_unnamed: bool,
+    is_pruning: bool,
+}
+
+impl Filter {
+    fn note(&mut self, word: &str, words: &mut std::slice::Iter<'_, Field>) {
+        let is_negated = std::mem::take(&mut self.is_negated);
+        match word {
+            "!" | "-not" => self.is_negated = true,
+            "(" => self.has_unnamed |= is_negated,
+            "-prune" => self.is_pruning = true,
+            "-o" | "-or" | "," => {
+                self.has_unnamed |=
+                    !std::mem::take(&mut self.is_named) & !std::mem::take(&mut self.is_pruning)
+            }
+            "-name" | "-iname" => {
+                let name = words
+                    .next()
+                    .map(|name| name.text.clone())
+                    .filter(|name| !is_negated && name != "*" && !name.contains('['));
+                self.is_named |= name.is_some();
+                self.names.extend(name);
+            }
+            _ => {}
+        }
+    }
+
+    /// What stands for the files that an action may get.
+    fn found(&self, starts: &[Field]) -> Vec<Field> {
+        if !self.is_named || self.has_unnamed || self.names.len() * starts.len() > 64 {
+            return starts
+                .iter()
+                .map(|start| Field { origin: Origin::Found(Reach::Tree), ..start.clone() })
+                .collect();
+        }
+        let named = |start: &Field, name| Field {
+            text: format!("{}/{name}", start.text),
+            may_split: false,
+            origin: Origin::Found(Reach::Search),
+        };
+        starts
+            .iter()
+            .flat_map(|start| self.names.iter().map(move |name| named(start, name)))
+            .collect()
+    }
+}
+
+/// Inside a longer word, such as a script, a file's name could be anything.
+fn substitute(field: &Field, found: &Field) -> Field {
+    match field.text.strip_prefix("{}") {
+        Some(suffix) if !suffix.contains([' ', '/', '{']) => {
+            Field { text: format!("{}{suffix}", found.text), ..found.clone() }
+        }
+        _ => Field { text: field.text.replace("{}", &UNKNOWN.to_string()), ..field.clone() },
+    }
+}

@@ -1,0 +1,212 @@
+//! Reads the program tables. Their format is described in `tables/README.md`.
+//!
+//! A program's entries are parsed when it is first met, so a short-lived process pays for few.
+
+use std::collections::HashMap;
+use std::sync::{LazyLock, OnceLock};
+
+use crate::Class;
+
+const TABLES: &[&str] = &[
+    include_str!("../../tables/files.txt"),
+    include_str!("../../tables/launchers.txt"),
+    include_str!("../../tables/git.txt"),
+    include_str!("../../tables/network.txt"),
+    include_str!("../../tables/packages.txt"),
+    include_str!("../../tables/services.txt"),
+];
+
+#[derive(Default)]
+struct Program {
+    /// Each entry's conditions and body.
+    texts: Vec<(&'static str, &'static str)>,
+    entries: OnceLock<Vec<Entry>>,
+}
+
+static PROGRAMS: LazyLock<HashMap<&'static str, Program>> = LazyLock::new(|| {
+    let mut programs: HashMap<&str, Program> = HashMap::with_capacity(512);
+    for (head, body) in TABLES.iter().flat_map(|table| entry_texts(table)) {
+        let (names, conditions) = head.split_once(' ').unwrap_or((head, ""));
+        names
+            .split('|')
+            .for_each(|name| programs.entry(name).or_default().texts.push((conditions, body)));
+    }
+    programs
+});
+
+/// One line of a table.
+#[derive(Debug, Default)]
+pub(super) struct Entry {
+    /// The leading operands that it is about, each with `|` between alternatives.
+    pub words: Vec<&'static str>,
+    pub conditions: Vec<&'static str>,
+    pub class: Option<Class>,
+    pub operands: Option<Vec<(Role, bool)>>,
+    pub options: Vec<Opt>,
+    pub traits: Traits,
+    pub implies: Option<&'static str>,
+}
+
+#[derive(Debug)]
+pub(super) struct Opt {
+    pub spellings: Vec<&'static str>,
+    /// None for a flag without a value.
+    pub role: Option<Role>,
+    pub only_attached: bool,
+}
+
+macro_rules! roles {
+    ($($variant:ident = $name:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(super) enum Role { $($variant,)* }
+
+        impl Role {
+            fn named(name: &str) -> Option<Self> {
+                match name { $($name => Some(Self::$variant),)* _ => None }
+            }
+        }
+    };
+}
+
+roles! {
+    Text = "text", Other = "other", Read = "read", Write = "write", Edit = "edit", Delete = "delete", Copy = "copy", Move = "move", Into = "into",
+    Rewrite = "rewrite", Folder = "folder", Url = "url", Fetch = "fetch", Host = "host", Remote = "remote", Source = "source", Destination = "destination", Mirror = "mirror", Link = "link", Data = "data",
+    Pair = "pair", Command = "command", Line = "line", Script = "script", Run = "run", Code = "code", Filter = "filter", Sql = "sql", Placeholder = "placeholder",
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Traits(u16);
+
+impl Traits {
+    const NAMES: [&'static str; 13] = [
+        "wrapper",
+        "runner",
+        "remote",
+        "shell",
+        "interpreter",
+        "same-shell",
+        "sql-input",
+        "unsure",
+        "opaque",
+        "single-dash",
+        "appends",
+        "strict",
+        "global",
+    ];
+    pub const WRAPPER: Self = Self(1);
+    pub const RUNNER: Self = Self(1 << 1);
+    pub const REMOTE: Self = Self(1 << 2);
+    pub const SHELL: Self = Self(1 << 3);
+    pub const INTERPRETER: Self = Self(1 << 4);
+    pub const SAME_SHELL: Self = Self(1 << 5);
+    pub const SQL_INPUT: Self = Self(1 << 6);
+    pub const UNSURE: Self = Self(1 << 7);
+    pub const OPAQUE: Self = Self(1 << 8);
+    pub const SINGLE_DASH: Self = Self(1 << 9);
+    pub const APPENDS: Self = Self(1 << 10);
+    pub const STRICT: Self = Self(1 << 11);
+    pub const GLOBAL: Self = Self(1 << 12);
+
+    pub fn has(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
+
+pub fn is_known_program(name: &str) -> bool {
+    PROGRAMS.contains_key(name)
+}
+
+/// Empty for a program that the tables lack. `python3.12` is `python`, and `mkfs.ext4` is `mkfs`.
+pub(super) fn entries(program: &str) -> &'static [Entry] {
+    let unversioned = || {
+        PROGRAMS.get(
+            program
+                .to_ascii_lowercase()
+                .split('.')
+                .next()?
+                .trim_end_matches(|last: char| last.is_ascii_digit()),
+        )
+    };
+    let is_script =
+        [".sh", ".py", ".js", ".rb"].iter().any(|extension| program.ends_with(extension));
+    let Some(known) = PROGRAMS.get(program).or_else(|| unversioned().filter(|_| !is_script)) else {
+        return &[];
+    };
+    known.entries.get_or_init(|| {
+        known.texts.iter().filter_map(|(conditions, body)| Entry::parse(conditions, body)).collect()
+    })
+}
+
+/// An entry goes on over the indented lines that follow it.
+fn entry_texts(table: &'static str) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let mut rest = table;
+    let entries = std::iter::from_fn(move || {
+        let end =
+            rest.match_indices('\n').find(|(at, _)| rest.as_bytes().get(at + 1) != Some(&b' '))?.0;
+        let (entry, after) = rest.split_at(end + 1);
+        rest = after;
+        Some(entry)
+    });
+    entries.filter(|entry| !entry.starts_with('#')).filter_map(|entry| entry.split_once(" :"))
+}
+
+impl Entry {
+    fn parse(head: &'static str, body: &'static str) -> Option<Self> {
+        let mut entry = Self::default();
+        (entry.conditions, entry.words) =
+            head.split_whitespace().partition(|token| token.starts_with(['-', '!', '~']));
+        for token in body.split_whitespace() {
+            if let Some(roles) = token.strip_prefix('(').and_then(|token| token.strip_suffix(')')) {
+                let role = |role: &str| {
+                    Some((Role::named(role.trim_end_matches('*'))?, role.ends_with('*')))
+                };
+                entry.operands = Some(roles.split(',').map(role).collect::<Option<_>>()?);
+            } else if let Some(flag) = token.strip_prefix("implies=") {
+                entry.implies = Some(flag);
+            } else if token.starts_with(['-', '+']) {
+                let (spellings, role) = token
+                    .split_once('=')
+                    .map_or((token, None), |(spellings, role)| (spellings, Some(role)));
+                let only_attached = role.is_some_and(|role| role.ends_with('?'));
+                let role = role.map(|role| {
+                    if role.is_empty() {
+                        Some(Role::Text)
+                    } else {
+                        Role::named(role.trim_end_matches('?'))
+                    }
+                });
+                entry.options.push(Opt {
+                    spellings: spellings.split(',').collect(),
+                    role: role.map_or(Some(None), |role| role.map(Some))?,
+                    only_attached,
+                });
+            } else if let Some(bit) = Traits::NAMES.iter().position(|name| *name == token) {
+                entry.traits.add(Traits(1 << bit));
+            } else {
+                entry.class = Some(Class::ALL.into_iter().find(|class| class.as_str() == token)?);
+            }
+        }
+        Some(entry)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_line_of_every_table_is_a_valid_entry() {
+        for table in TABLES {
+            let lines =
+                table.lines().filter(|line| !line.is_empty() && !line.starts_with(['#', ' ']));
+            assert_eq!(entry_texts(table).count(), lines.count());
+            for (head, body) in entry_texts(table) {
+                assert!(Entry::parse("", body).is_some(), "{head} :{body}");
+            }
+        }
+    }
+}

@@ -1,0 +1,307 @@
+//! Lists, pipelines and compound commands.
+
+use std::rc::Rc;
+
+use super::{
+    Assignment, Chain, Command, Form, List, Parser, Part, Pipeline, Word, ends_word, name_length,
+};
+
+const CLOSERS: &[&str] = &["}", "then", "elif", "else", "fi", "do", "done", "esac"];
+/// Reserved words, which are never the name of a simple command.
+const RESERVED: &[&str] = &[
+    "{", "!", "[[", "]]", "if", "for", "while", "until", "case", "in", "function", "select",
+    "coproc",
+];
+
+impl Parser<'_> {
+    pub(super) fn list(&mut self) -> List {
+        self.nested(|this| {
+            let mut list = List::new();
+            loop {
+                this.skip_lines();
+                if matches!(this.peek(), None | Some(')' | ';'))
+                    || CLOSERS.iter().any(|closer| this.at_keyword(closer))
+                {
+                    return list;
+                }
+                let pipelines = this.chain();
+                let background = this.eat("&");
+                list.push(Chain { pipelines, background });
+                let ends_arm = this.rest.starts_with(";;") || this.rest.starts_with(";&");
+                if ends_arm || !(background || this.eat(";") || this.peek() == Some('\n')) {
+                    return list;
+                }
+            }
+        })
+    }
+
+    fn chain(&mut self) -> Vec<Pipeline> {
+        let mut pipelines = vec![self.pipeline(false)];
+        loop {
+            let on_failure = self.eat("||");
+            if !(on_failure || self.eat("&&")) {
+                return pipelines;
+            }
+            self.skip_lines();
+            pipelines.push(self.pipeline(on_failure));
+        }
+    }
+
+    fn pipeline(&mut self, on_failure: bool) -> Pipeline {
+        let mut negated = false;
+        loop {
+            if self.eat_keyword("!") {
+                negated = !negated;
+            } else if !(self.eat_keyword("time -p")
+                || (!self.rest.starts_with("time -") && self.eat_keyword("time")))
+            {
+                break;
+            }
+            self.skip_blanks();
+            if self.peek() == Some('-') {
+                self.give_up("an option of `time`");
+            }
+        }
+        let mut commands = vec![self.command()];
+        while !self.rest.starts_with("||") && (self.eat("|&") || self.eat("|")) {
+            self.skip_lines();
+            commands.push(self.command());
+        }
+        Pipeline { on_failure, negated, commands }
+    }
+
+    fn command(&mut self) -> Command {
+        let Some(form) = self.compound() else { return self.simple() };
+        let mut redirects = Vec::new();
+        loop {
+            self.skip_to_token();
+            match self.redirect() {
+                Some(redirect) => redirects.push(redirect),
+                None => return Command { form, redirects },
+            }
+        }
+    }
+
+    fn compound(&mut self) -> Option<Form> {
+        Some(if self.eat("((") {
+            Form::Arithmetic(self.arithmetic())
+        } else if self.eat("(") {
+            let list = self.list();
+            self.expect(")");
+            Form::Subshell(list)
+        } else if self.eat_keyword("{") {
+            Form::Group(self.list_before("}"))
+        } else if self.eat_keyword("if") {
+            self.if_form()
+        } else if self.eat_keyword("for") {
+            self.for_form()
+        } else if self.eat_keyword("while") || self.eat_keyword("until") {
+            Form::While { condition: self.list_before("do"), body: self.list_before("done") }
+        } else if self.eat_keyword("case") {
+            self.case_form()
+        } else if self.eat_keyword("[[") {
+            self.test_form()
+        } else if self.eat_keyword("function") {
+            self.skip_blanks();
+            let name = self.word();
+            self.function(&name)
+        } else {
+            return None;
+        })
+    }
+
+    fn list_before(&mut self, closer: &str) -> List {
+        let list = self.list();
+        self.expect_keyword(closer);
+        list
+    }
+
+    fn if_form(&mut self) -> Form {
+        let mut arms = vec![(self.list_before("then"), self.list())];
+        while self.eat_keyword("elif") {
+            arms.push((self.list_before("then"), self.list()));
+        }
+        let otherwise = if self.eat_keyword("else") { self.list() } else { List::new() };
+        self.expect_keyword("fi");
+        Form::If { arms, otherwise }
+    }
+
+    fn for_form(&mut self) -> Form {
+        self.skip_blanks();
+        if self.eat("((") {
+            let commands =
+                vec![Command { form: Form::Arithmetic(self.arithmetic()), redirects: Vec::new() }];
+            let pipelines = vec![Pipeline { on_failure: false, negated: false, commands }];
+            return Form::While {
+                condition: vec![Chain { pipelines, background: false }],
+                body: self.loop_body(),
+            };
+        }
+        let name = self.take(name_length(self.rest)).to_owned();
+        self.skip_lines();
+        let items = match self.eat_keyword("in") {
+            true => self.words_in_line(),
+            false => vec![vec![Part::Variable { name: "@".to_owned(), quoted: false }]],
+        };
+        Form::For { name, items, body: self.loop_body() }
+    }
+
+    fn loop_body(&mut self) -> List {
+        self.skip_to_token();
+        self.eat(";");
+        self.skip_lines();
+        self.expect_keyword("do");
+        self.list_before("done")
+    }
+
+    fn words_in_line(&mut self) -> Vec<Word> {
+        std::iter::from_fn(|| {
+            self.skip_to_token();
+            Some(self.word()).filter(|word| !word.is_empty())
+        })
+        .collect()
+    }
+
+    fn case_form(&mut self) -> Form {
+        self.skip_blanks();
+        let subject = self.word();
+        self.skip_lines();
+        self.expect_keyword("in");
+        let mut arms = Vec::new();
+        loop {
+            self.skip_lines();
+            if self.rest.is_empty() || self.at_keyword("esac") {
+                break;
+            }
+            self.eat("(");
+            let mut patterns = self.words_in_line();
+            while self.eat("|") {
+                patterns.extend(self.words_in_line());
+            }
+            self.expect(")");
+            arms.push((patterns, self.list()));
+            if !(self.eat(";;&") || self.eat(";;") || self.eat(";&")) {
+                break;
+            }
+        }
+        self.expect_keyword("esac");
+        Form::Case { subject, arms }
+    }
+
+    fn test_form(&mut self) -> Form {
+        let mut words = Vec::new();
+        loop {
+            self.skip_blanks();
+            if self.eat_keyword("]]") {
+                return Form::Test(words);
+            }
+            match self.peek() {
+                None | Some('#' | ';' | '\n') => {
+                    self.give_up("a `[[` test that is not understood");
+                    return Form::Test(words);
+                }
+                Some(next) if ends_word(next) && !self.at_process() => {
+                    self.take_character();
+                }
+                _ => words.push(self.word()),
+            }
+        }
+    }
+
+    fn function(&mut self, name: &Word) -> Form {
+        self.skip_blanks();
+        if self.eat("(") {
+            self.skip_blanks();
+            self.expect(")");
+        }
+        self.skip_lines();
+        let body = (self.at_keyword("{") || self.peek() == Some('(')).then(|| self.command());
+        match (name.as_slice(), body) {
+            ([Part::Bare(name)], Some(body)) => {
+                Form::Function { name: name.clone(), body: Rc::new(body) }
+            }
+            _ => {
+                self.give_up("syntax that is not valid or not understood");
+                Form::Group(List::new())
+            }
+        }
+    }
+
+    fn simple(&mut self) -> Command {
+        let (mut assignments, mut words, mut redirects) =
+            (Vec::new(), Vec::<Word>::new(), Vec::new());
+        loop {
+            self.skip_to_token();
+            if let Some(redirect) = self.redirect() {
+                redirects.push(redirect);
+                continue;
+            }
+            match self.word() {
+                word if word.is_empty() => break,
+                word if words.is_empty() => match self.assignment(word) {
+                    Ok(assignment) => assignments.push(assignment),
+                    Err(word) => words.push(word),
+                },
+                word => words.push(word),
+            }
+        }
+        match words.as_slice() {
+            [name]
+                if self.peek() == Some('(') && assignments.is_empty() && redirects.is_empty() =>
+            {
+                return Command { form: self.function(name), redirects };
+            }
+            [] if assignments.is_empty() && redirects.is_empty() => {
+                self.give_up("a missing command")
+            }
+            [first, ..] if is_reserved(first) => {
+                self.give_up("syntax that is not valid or not understood")
+            }
+            _ => {}
+        }
+        Command { form: Form::Simple { assignments, words }, redirects }
+    }
+
+    /// Gives the word back if it is no assignment.
+    fn assignment(&mut self, mut word: Word) -> Result<Assignment, Word> {
+        let Some(Part::Bare(first)) = word.first_mut() else { return Err(word) };
+        let (name, rest) = first.split_at(name_length(first));
+        if !name.is_empty() && rest.starts_with('[') {
+            self.give_up("an array subscript");
+        }
+        let appends = rest.starts_with("+=");
+        let Some(value) =
+            rest.strip_prefix(if appends { "+=" } else { "=" }).filter(|_| !name.is_empty())
+        else {
+            return Err(word);
+        };
+        let name = name.to_owned();
+        *first = value.to_owned();
+        if self.eat("(") {
+            word = vec![self.array()];
+        } else if appends {
+            word.insert(0, Part::Variable { name: name.clone(), quoted: true });
+        }
+        Ok(Assignment { name, value: word })
+    }
+
+    fn array(&mut self) -> Part {
+        let mut inner = Word::new();
+        loop {
+            self.skip_lines();
+            let item = if self.peek() == Some('[') { Word::new() } else { self.word() };
+            if item.is_empty() {
+                self.expect(")");
+                if self.peek().is_some_and(|next| !ends_word(next)) {
+                    self.give_up("text after an array");
+                }
+                return Part::Unknown { inner, assigns: None, quoted: true };
+            }
+            inner.extend(item);
+        }
+    }
+}
+
+fn is_reserved(word: &Word) -> bool {
+    matches!(word.as_slice(), [Part::Bare(text)] if RESERVED.contains(&text.as_str()) || CLOSERS.contains(&text.as_str()))
+}

@@ -1,0 +1,259 @@
+//! The syntax tree of the bash subset, and the parser's shared state.
+//!
+//! Parsing never fails outright. At the first thing that it does not understand, the parser notes
+//! why and skips to the end, so that the commands before that point are still judged.
+
+mod commands;
+mod redirects;
+mod words;
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+use self::redirects::PendingHeredoc;
+use crate::{MAX_DEPTH, TooComplex};
+
+pub(crate) type List = Vec<Chain>;
+pub(crate) type Word = Vec<Part>;
+
+/// Pipelines joined by `&&` and `||`.
+#[derive(Debug)]
+pub(crate) struct Chain {
+    pub pipelines: Vec<Pipeline>,
+    pub background: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Pipeline {
+    /// Whether it follows `||`.
+    pub on_failure: bool,
+    pub negated: bool,
+    pub commands: Vec<Command>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Command {
+    pub form: Form,
+    pub redirects: Vec<Redirect>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Form {
+    Simple {
+        assignments: Vec<Assignment>,
+        words: Vec<Word>,
+    },
+    Subshell(List),
+    Group(List),
+    If {
+        arms: Vec<(List, List)>,
+        otherwise: List,
+    },
+    For {
+        name: String,
+        items: Vec<Word>,
+        body: List,
+    },
+    While {
+        condition: List,
+        body: List,
+    },
+    Case {
+        subject: Word,
+        arms: Vec<(Vec<Word>, List)>,
+    },
+    Function {
+        name: String,
+        body: Rc<Command>,
+    },
+    Arithmetic(Word),
+    /// `[[ … ]]`, without its brackets and operators.
+    Test(Vec<Word>),
+}
+
+#[derive(Debug)]
+pub(crate) struct Assignment {
+    pub name: String,
+    pub value: Word,
+}
+
+#[derive(Debug)]
+pub(crate) enum Redirect {
+    Read(Word),
+    Write(Word),
+    /// `>&` or `<&`: a descriptor, or else a file to write.
+    Duplicate(Word),
+    /// A here-document or here-string. The former's body is read after the line that opens it.
+    Text(Rc<OnceCell<Word>>),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Part {
+    /// Unquoted text, open to brace, tilde and glob expansion.
+    Bare(String),
+    Quoted(String),
+    Variable {
+        name: String,
+        quoted: bool,
+    },
+    Substitution {
+        list: Rc<List>,
+        quoted: bool,
+    },
+    /// `<(…)` or `>(…)`.
+    Process(Rc<List>),
+    Arithmetic(Word),
+    /// An expansion whose value is not followed. Those nested in it still run.
+    Unknown {
+        inner: Word,
+        assigns: Option<String>,
+        quoted: bool,
+    },
+}
+
+pub(crate) struct Script {
+    pub list: List,
+    /// What the parser did not understand.
+    pub stuck: Option<&'static str>,
+}
+
+pub(crate) fn parse(text: &str, depth: usize) -> Result<Script, TooComplex> {
+    let mut parser = Parser::new(text, depth);
+    let list = parser.script();
+    if parser.too_deep { Err(TooComplex::Depth) } else { Ok(Script { list, stuck: parser.stuck }) }
+}
+
+pub(crate) fn is_name(text: &str) -> bool {
+    !text.is_empty() && name_length(text) == text.len()
+}
+
+pub(crate) fn name_length(text: &str) -> usize {
+    if text.starts_with(|first: char| first.is_ascii_digit()) {
+        return 0;
+    }
+    text.bytes().take_while(|&byte| byte.is_ascii_alphanumeric() || byte == b'_').count()
+}
+
+struct Parser<'a> {
+    rest: &'a str,
+    depth: usize,
+    heredocs: Vec<PendingHeredoc>,
+    in_substitution: bool,
+    stuck: Option<&'static str>,
+    too_deep: bool,
+}
+
+impl<'a> Parser<'a> {
+    fn new(rest: &'a str, depth: usize) -> Self {
+        Self {
+            rest,
+            depth,
+            heredocs: Vec::new(),
+            in_substitution: false,
+            stuck: None,
+            too_deep: false,
+        }
+    }
+
+    fn script(&mut self) -> List {
+        let list = self.list();
+        if !self.rest.is_empty() || !self.heredocs.is_empty() {
+            self.give_up("syntax that is not valid or not understood");
+        }
+        list
+    }
+
+    fn give_up(&mut self, why: &'static str) {
+        self.stuck.get_or_insert(why);
+        self.rest = "";
+    }
+
+    fn nested<T: Default>(&mut self, parse: impl FnOnce(&mut Self) -> T) -> T {
+        if self.depth > MAX_DEPTH {
+            self.too_deep = true;
+            self.give_up("nesting that is too deep");
+            return T::default();
+        }
+        self.depth += 1;
+        let value = parse(self);
+        self.depth -= 1;
+        value
+    }
+
+    /// Parses text that was cut out of the command, such as the inside of backquotes.
+    fn apart<T>(&mut self, text: &str, parse: impl FnOnce(&mut Parser<'_>) -> T) -> T {
+        let mut inner = Parser::new(text, self.depth);
+        let value = parse(&mut inner);
+        self.too_deep |= inner.too_deep;
+        self.stuck = self.stuck.or(inner.stuck);
+        value
+    }
+
+    fn peek(&self) -> Option<char> {
+        self.rest.chars().next()
+    }
+
+    fn take(&mut self, length: usize) -> &'a str {
+        let (taken, rest) = self.rest.split_at_checked(length).unwrap_or((self.rest, ""));
+        self.rest = rest;
+        taken
+    }
+
+    fn take_until(&mut self, stop: impl Fn(char) -> bool) -> &'a str {
+        self.take(self.rest.find(stop).unwrap_or(self.rest.len()))
+    }
+
+    fn take_character(&mut self) -> &'a str {
+        self.take(self.peek().map_or(0, char::len_utf8))
+    }
+
+    fn eat(&mut self, token: &str) -> bool {
+        self.rest.strip_prefix(token).map(|rest| self.rest = rest).is_some()
+    }
+
+    fn expect(&mut self, token: &str) {
+        if !self.eat(token) {
+            self.give_up("an unclosed quote or bracket");
+        }
+    }
+
+    fn skip_blanks(&mut self) {
+        while self.eat(" ") || self.eat("\t") || self.eat("\\\n") {}
+    }
+
+    /// Skips blanks and a comment, up to the next token.
+    fn skip_to_token(&mut self) {
+        self.skip_blanks();
+        if self.peek() == Some('#') {
+            self.take_until(|character| character == '\n');
+        }
+    }
+
+    fn skip_lines(&mut self) {
+        self.skip_to_token();
+        while self.eat("\n") {
+            self.read_heredocs();
+            self.skip_to_token();
+        }
+    }
+
+    fn at_keyword(&self, keyword: &str) -> bool {
+        self.rest
+            .strip_prefix(keyword)
+            .is_some_and(|rest| rest.chars().next().is_none_or(ends_word))
+    }
+
+    fn eat_keyword(&mut self, keyword: &str) -> bool {
+        self.at_keyword(keyword) && self.eat(keyword)
+    }
+
+    fn expect_keyword(&mut self, keyword: &str) {
+        if !self.eat_keyword(keyword) {
+            self.give_up("an unfinished compound command");
+        }
+    }
+}
+
+fn ends_word(character: char) -> bool {
+    matches!(character, ' ' | '\t' | '\n' | ';' | '&' | '|' | '(' | ')' | '<' | '>')
+}

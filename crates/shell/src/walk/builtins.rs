@@ -1,0 +1,241 @@
+//! The builtins that change the shell itself.
+
+use super::Walker;
+use super::state::{Outcome, State, States};
+use crate::Step;
+use crate::paths::{join, normalise};
+use crate::step::{Field, UNKNOWN, is_unknown};
+use crate::syntax::is_name;
+
+/// Where the stack of `pushd` is kept. No real variable has this name.
+const STACK: &str = "pushd stack";
+const UNKNOWN_TEXT: &str = "\0";
+
+impl Walker<'_> {
+    pub(super) fn builtin_or_program(
+        &mut self,
+        fields: &[Field],
+        environment: &[(String, String)],
+        mut state: State,
+    ) -> Outcome {
+        let Some((name, arguments)) = fields.split_first() else {
+            return Outcome::either(States::one(state));
+        };
+        let texts = || arguments.iter().map(|argument| argument.text.as_str());
+        match name.text.as_str() {
+            "cd" | "pushd" | "popd" => return self.change_folder(&name.text, arguments, state),
+            "builtin" | "command" if texts().next().is_some_and(|next| !next.starts_with('-')) => {
+                return self.nested(|this| this.builtin_or_program(arguments, environment, state));
+            }
+            "command" if matches!(texts().next(), Some("-p" | "--")) => {
+                return self.builtin_with_option(fields, environment, state);
+            }
+            "builtin" => self.push(Step::opaque("an option of `builtin`")),
+            "eval" => {
+                return self.script(
+                    &texts().skip_while(|word| *word == "--").collect::<Vec<_>>().join(" "),
+                    state,
+                );
+            }
+            "exit" if arguments.len() <= 1 => return Outcome::default(),
+            "break" | "continue" | "return" => {
+                self.jumps.add(States::one(state.clone()));
+                return Outcome::either(States::one(state));
+            }
+            "let" => texts().for_each(|expression| self.arithmetic(expression, &mut state)),
+            "export" | "local" | "declare" | "typeset" | "readonly" => {
+                self.declare(&name.text, arguments, &mut state)
+            }
+            "read" => self.overwrite(variables_of(arguments, "dinNptu"), &mut state),
+            "unset" => self.overwrite(variables_of(arguments, ""), &mut state),
+            "getopts" => self.overwrite(texts().skip(1).take(1).collect(), &mut state),
+            "printf" | "wait" => self.overwrite(
+                target_variable(&name.text, arguments).into_iter().collect(),
+                &mut state,
+            ),
+            "mapfile" | "readarray"
+                if !texts().any(|word| word.starts_with('-') && word.contains('C')) =>
+            {
+                self.overwrite(variables_of(arguments, "dnOsuc"), &mut state);
+            }
+            "test" | "[" => self.check_variable_tests(texts()),
+            "set" => self.set_options(arguments),
+            "shopt" => (self.changed.globbing, self.changed.cd) = (true, true),
+            "alias" | "enable" | "hash" | "mapfile" | "readarray" | "bind" | "complete"
+            | "compgen" | "fc" | "jobs"
+                if texts().any(|word| !matches!(word, "-r" | "-l" | "-p")) =>
+            {
+                self.push(Step::opaque("it changes or hides what a command runs"));
+            }
+            _ => {}
+        }
+        self.launch(fields, environment, &state);
+        if matches!(name.text.as_str(), "source" | ".") {
+            // What a script does is not followed, but it has surely had the chance to set variables.
+            state = state.child();
+        }
+        Outcome::either(States::one(state))
+    }
+
+    fn builtin_with_option(
+        &mut self,
+        fields: &[Field],
+        environment: &[(String, String)],
+        state: State,
+    ) -> Outcome {
+        let without_option: Vec<Field> =
+            fields.iter().take(1).chain(fields.iter().skip(2)).cloned().collect();
+        self.nested(|this| this.builtin_or_program(&without_option, environment, state))
+    }
+
+    fn change_folder(&mut self, name: &str, arguments: &[Field], state: State) -> Outcome {
+        let (options, operands): (Vec<&str>, Vec<&str>) = arguments
+            .iter()
+            .map(|field| field.text.as_str())
+            .partition(|word| word.len() > 1 && word.starts_with(['-', '+']));
+        let (top, below) = state
+            .get(STACK)
+            .and_then(|stack| stack.split_once('\u{2}'))
+            .unwrap_or((UNKNOWN_TEXT, ""));
+        let target = match (name, operands.as_slice()) {
+            _ if self.changed.cd
+                || options.iter().any(|option| !matches!(*option, "--" | "-L" | "-P")) =>
+            {
+                UNKNOWN_TEXT
+            }
+            ("popd", []) => top,
+            ("cd", []) => state.get("HOME").unwrap_or(UNKNOWN_TEXT),
+            (_, ["-"]) => state.get("OLDPWD").unwrap_or(UNKNOWN_TEXT),
+            ("cd" | "pushd", [folder]) => folder,
+            _ => UNKNOWN_TEXT,
+        };
+        let folder = join(&state.cwd, target);
+        let mut moved = state.clone();
+        moved.cwd = if options.contains(&"-P") { folder.into() } else { normalise(&folder).into() };
+        self.spend(moved.cwd.len());
+        moved.forget("PWD");
+        moved.set("OLDPWD", state.get("PWD").unwrap_or(&state.cwd));
+        match name {
+            _ if target.contains(UNKNOWN) && name != "cd" => moved.forget(STACK),
+            "pushd" => moved
+                .set(STACK, &format!("{}\u{2}{}", state.cwd, state.get(STACK).unwrap_or_default())),
+            "popd" => moved.set(STACK, below),
+            _ => {}
+        }
+        let is_sure = !self.changed.files
+            && !self.context.remote
+            && !moved.cwd.contains(is_unknown)
+            && self.setting.files.is_folder(&join(&state.cwd, target));
+        Outcome {
+            failure: if is_sure { States::default() } else { States::one(state) },
+            success: States::one(moved),
+        }
+    }
+
+    fn declare(&mut self, builtin: &str, arguments: &[Field], state: &mut State) {
+        let (options, operands): (Vec<&Field>, Vec<&Field>) =
+            arguments.iter().partition(|field| field.text.starts_with(['-', '+']));
+        let has = |letters: &str| {
+            options.iter().any(|option| {
+                option.text.contains(|letter| letters.contains(letter) || is_unknown(letter))
+            })
+        };
+        // Later assignments to these are evaluated, redirected, changed in case or ignored.
+        if has("inluaAr") || builtin == "readonly" {
+            return self.push(Step::opaque("a variable with attributes"));
+        }
+        for operand in operands.iter().filter(|_| !has("fFp")) {
+            match operand.text.split_once('=') {
+                Some((name, value))
+                    if is_name(name) && !value.starts_with('(') && !operand.may_split =>
+                {
+                    // `local` fails outside a function, and leaves the old value.
+                    let fails = builtin == "local"
+                        && !self.functions.values().any(|function| function.is_running);
+                    self.assign(name, if fails { UNKNOWN_TEXT } else { value }, state);
+                }
+                None if builtin == "export" && is_name(&operand.text) => {}
+                _ => self.overwrite(vec![&operand.text], state),
+            }
+        }
+    }
+
+    fn overwrite(&mut self, names: Vec<&str>, state: &mut State) {
+        for name in names {
+            if is_name(name) {
+                self.assign(name, UNKNOWN_TEXT, state)
+            } else {
+                self.push(Step::opaque("a variable whose name is not plain"))
+            }
+        }
+    }
+
+    /// `-v 'a[$(…)]'` runs the command in the subscript.
+    pub(super) fn check_variable_tests<'t>(
+        &mut self,
+        words: impl Iterator<Item = &'t str> + Clone,
+    ) {
+        if words
+            .clone()
+            .zip(words.skip(1))
+            .any(|(operator, name)| operator == "-v" && !is_name(name))
+        {
+            self.push(Step::opaque("a variable whose name is not plain"));
+        }
+    }
+
+    fn set_options(&mut self, arguments: &[Field]) {
+        for word in
+            arguments.iter().map(|field| field.text.as_str()).take_while(|word| *word != "--")
+        {
+            let has = |letters: &str| {
+                word.starts_with(['-', '+']) && word.contains(|letter| letters.contains(letter))
+            };
+            self.changed.cd |= has("P") || word == "physical";
+            self.changed.globbing |= has("f") || word == "noglob";
+            if has("kBH")
+                || matches!(word, "keyword" | "posix" | "braceexpand" | "history" | "histexpand")
+                || word.contains(is_unknown)
+            {
+                self.push(Step::opaque("an option that changes how the shell reads commands"));
+            }
+        }
+    }
+}
+
+/// The operands, less the values of the options whose letters are in `valued`.
+fn variables_of<'a>(arguments: &'a [Field], valued: &str) -> Vec<&'a str> {
+    let (mut words, mut names) = (arguments.iter().map(|field| field.text.as_str()), Vec::new());
+    while let Some(word) = words.next() {
+        match word.strip_prefix('-') {
+            Some(letters) => match letters
+                .find(|letter| valued.contains(letter) || letter == 'a')
+                .map(|at| letters.split_at(at).1)
+            {
+                Some(rest) if rest.starts_with('a') => {
+                    names.extend(rest.get(1..).filter(|name| !name.is_empty()))
+                }
+                Some(rest) if rest.len() == 1 => drop(words.next()),
+                _ => {}
+            },
+            None => names.push(word),
+        }
+    }
+    names
+}
+
+/// The variable of `printf -v` or `wait -p`.
+fn target_variable<'a>(builtin: &str, arguments: &'a [Field]) -> Option<&'a str> {
+    let letter = if builtin == "printf" { 'v' } else { 'p' };
+    let mut words = arguments.iter().map(|field| field.text.as_str());
+    while let Some(option) = words
+        .next()
+        .and_then(|word| word.strip_prefix('-'))
+        .filter(|letters| !letters.starts_with('-'))
+    {
+        if let Some((_, attached)) = option.split_once(letter) {
+            return if attached.is_empty() { words.next() } else { Some(attached) };
+        }
+    }
+    None
+}

@@ -1,0 +1,215 @@
+//! Turns words into the fields that a program receives.
+
+use super::braces;
+use super::state::{State, States, is_number};
+use super::{Input, Walker};
+use crate::Step;
+use crate::paths::file_name;
+use crate::step::{Field, NUMBER, UNKNOWN, is_unknown};
+use crate::syntax::{Form, List, Part, Word, name_length};
+
+/// Variables that the shell itself keeps changing.
+const NUMBERS: &[&str] =
+    &["?", "$", "#", "!", "RANDOM", "SECONDS", "LINENO", "UID", "EUID", "PPID", "BASHPID"];
+const VOLATILE: &[&str] =
+    &["_", "REPLY", "OPTARG", "MAPFILE", "FUNCNAME", "DIRSTACK", "PIPESTATUS", "GROUPS"];
+
+/// A field under construction.
+#[derive(Default)]
+struct Draft {
+    field: Field,
+    /// Quotes make a field even if it is empty.
+    exists: bool,
+    is_pattern: bool,
+}
+
+impl Walker<'_> {
+    pub(super) fn fields(&mut self, words: &[Word], state: &mut State) -> Vec<Field> {
+        let mut fields = Vec::with_capacity(words.len());
+        for word in words {
+            match braces::expand(word) {
+                braces::Expansion::None => self.split(word, state, &mut fields),
+                braces::Expansion::Words(words) => {
+                    words.iter().for_each(|word| self.split(word, state, &mut fields))
+                }
+                braces::Expansion::Unknown => {
+                    self.text(word, state);
+                    fields.push(Field::unknown());
+                }
+            }
+        }
+        fields
+    }
+
+    /// Expands a word without splitting or globbing it, as for an assignment.
+    pub(super) fn text(&mut self, word: &Word, state: &mut State) -> String {
+        word.iter()
+            .enumerate()
+            .map(|(index, part)| self.value(part, (index == 0).then_some(word.len()), state))
+            .collect()
+    }
+
+    fn split(&mut self, word: &Word, state: &mut State, fields: &mut Vec<Field>) {
+        let mut draft = Draft::default();
+        for (index, part) in word.iter().enumerate() {
+            let value = self.value(part, (index == 0).then_some(word.len()), state);
+            let is_list = matches!(part, Part::Variable { name, .. } if name == "@");
+            match part {
+                Part::Variable { quoted: false, .. }
+                | Part::Substitution { quoted: false, .. }
+                | Part::Unknown { quoted: false, .. } => {
+                    let value = if self.changed.splitting { UNKNOWN.into() } else { value };
+                    for (index, piece) in value.split([' ', '\t', '\n']).enumerate() {
+                        if index > 0 {
+                            self.finish(std::mem::take(&mut draft), state, fields);
+                        }
+                        draft.field.may_split |= piece.contains(UNKNOWN);
+                        draft.push_unquoted(piece.to_owned());
+                    }
+                }
+                Part::Bare(_) => draft.push_unquoted(value),
+                _ => {
+                    draft.field.may_split |= is_list;
+                    draft.exists = true;
+                    draft.field.text.push_str(&value);
+                }
+            }
+        }
+        self.finish(draft, state, fields);
+    }
+
+    fn finish(&mut self, draft: Draft, state: &State, fields: &mut Vec<Field>) {
+        if draft.is_pattern && draft.field.is_known() {
+            fields.extend(self.glob(draft.field, &state.cwd));
+        } else if draft.exists {
+            fields.push(draft.field);
+        }
+    }
+
+    /// `leads` is the number of parts in the word, if this is its first.
+    fn value(&mut self, part: &Part, leads: Option<usize>, state: &mut State) -> String {
+        let value = match part {
+            Part::Bare(text) if text.starts_with('~') && leads.is_some() => {
+                tilde(text, leads == Some(1), state)
+            }
+            Part::Bare(text) | Part::Quoted(text) => text.clone(),
+            Part::Variable { name, .. } => variable(name, state),
+            Part::Substitution { list, .. } => {
+                self.list(list, States::one(state.clone()));
+                self.familiar_output(list, state).unwrap_or_else(|| UNKNOWN.into())
+            }
+            Part::Process(list) => {
+                let outer = std::mem::replace(&mut self.input, Input::Pipe(None));
+                self.list(list, States::one(state.clone()));
+                self.input = outer;
+                "/dev/fd/63".to_owned()
+            }
+            Part::Arithmetic(word) => {
+                let expression = self.text(word, state);
+                self.arithmetic(&expression, state);
+                NUMBER.into()
+            }
+            Part::Unknown { inner, assigns, .. } => {
+                self.text(inner, state);
+                assigns.iter().for_each(|name| self.assign(name, &UNKNOWN.to_string(), state));
+                UNKNOWN.into()
+            }
+        };
+        if self.spend(value.len() + 8) { value } else { UNKNOWN.into() }
+    }
+
+    /// The output of the few substitutions that scripts build paths and sums from.
+    fn familiar_output(&self, list: &List, state: &State) -> Option<String> {
+        let ([chain], true) =
+            (list.as_slice(), self.functions.is_empty() && !self.changed.programs)
+        else {
+            return None;
+        };
+        let [pipeline] = chain.pipelines.as_slice() else { return None };
+        let [command] = pipeline.commands.as_slice() else { return None };
+        let Form::Simple { assignments, words } = &command.form else { return None };
+        let bare = |word| {
+            if let [Part::Bare(text)] = Word::as_slice(word) { Some(text.as_str()) } else { None }
+        };
+        let words: Vec<&str> = words
+            .iter()
+            .map(bare)
+            .collect::<Option<_>>()
+            .filter(|_| assignments.is_empty() && command.redirects.is_empty())?;
+        match words.as_slice() {
+            ["pwd"] => Some(state.cwd.to_string()),
+            ["mktemp"] | ["mktemp", "-d"] if state.get("TMPDIR").is_none() => {
+                Some(format!("{}/tmp.XXXXXXXXXX", self.setting.temp))
+            }
+            ["nproc"] | ["date", "+%s"] => Some(NUMBER.into()),
+            _ => None,
+        }
+    }
+
+    /// Bash evaluates the text of each variable in a sum, and a subscript in it can run a command.
+    /// So every name must be known to hold a number.
+    pub(super) fn arithmetic(&mut self, expression: &str, state: &mut State) {
+        let mut is_safe = !expression.contains([UNKNOWN, '[', '$', '`']);
+        let mut rest = expression;
+        while let Some(start) =
+            rest.find(|character: char| character.is_ascii_alphabetic() || character == '_')
+        {
+            let from_name = rest.split_at(start).1;
+            let (name, after) = from_name.split_at(name_length(from_name));
+            let is_set_to_number = after.trim_start().strip_prefix('=').is_some_and(|value| {
+                value.trim_start().starts_with(|first: char| first.is_ascii_digit())
+            });
+            let comes_first = expression.trim_start().len() == from_name.len();
+            is_safe &= (is_set_to_number && comes_first) || is_number(&variable(name, state));
+            if expression.contains('=') || expression.contains("++") || expression.contains("--") {
+                self.assign(name, &NUMBER.to_string(), state);
+            }
+            rest = after;
+            if !self.spend(expression.len()) {
+                return;
+            }
+        }
+        if !is_safe {
+            self.push(Step::opaque("arithmetic on text that cannot be known"));
+        }
+    }
+}
+
+impl Draft {
+    fn push_unquoted(&mut self, text: String) {
+        self.exists |= !text.is_empty();
+        let closes_bracket =
+            text.contains(']') && (text.contains('[') || self.field.text.contains('['));
+        self.is_pattern |= closes_bracket || text.contains(['*', '?']);
+        if self.field.text.is_empty() {
+            self.field.text = text
+        } else {
+            self.field.text.push_str(&text)
+        }
+    }
+}
+
+fn variable(name: &str, state: &State) -> String {
+    match state.get(name) {
+        _ if NUMBERS.contains(&name) => NUMBER.into(),
+        _ if VOLATILE.contains(&name) || name.starts_with("BASH") => UNKNOWN.into(),
+        Some(value) => value.to_owned(),
+        None if name == "PWD" => state.cwd.to_string(),
+        None => UNKNOWN.into(),
+    }
+}
+
+pub(super) fn tilde(text: &str, is_whole_word: bool, state: &State) -> String {
+    let (prefix, rest) = text.split_at(text.find('/').unwrap_or(text.len()));
+    let folder = match prefix.trim_start_matches('~') {
+        // A quote in the prefix turns the expansion off.
+        _ if rest.is_empty() && !is_whole_word => prefix.to_owned(),
+        "" => variable("HOME", state),
+        "+" => variable("PWD", state),
+        user => state
+            .get("HOME")
+            .filter(|home| file_name(home) == user && !home.contains(is_unknown))
+            .map_or_else(|| UNKNOWN.into(), str::to_owned),
+    };
+    folder + rest
+}

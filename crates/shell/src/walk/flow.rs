@@ -1,0 +1,254 @@
+//! Control flow: lists, pipelines, branches, loops and redirections.
+
+use std::rc::Rc;
+
+use super::state::{Outcome, State, States};
+use super::{Input, Walker};
+use crate::paths::{is_stream, join};
+use crate::programs::Effects;
+use crate::step::{Field, UNKNOWN};
+use crate::syntax::{Chain, Command, Form, List, Part, Pipeline, Redirect, Word};
+use crate::{Access, Class, Reach, Step};
+
+/// A longer `for` list is read once, with its variable unknown.
+const MAX_ITEMS: usize = 512;
+
+impl Walker<'_> {
+    pub(super) fn list(&mut self, list: &List, states: States) -> Outcome {
+        self.nested(|this| {
+            let (mut outcome, mut states) = (Outcome::either(states.clone()), states);
+            for chain in list {
+                states = outcome.all().or(&states);
+                outcome = this.chain(chain, &states);
+                if chain.background {
+                    outcome = Outcome::either(states.clone());
+                }
+            }
+            outcome
+        })
+    }
+
+    fn chain(&mut self, chain: &Chain, states: &States) -> Outcome {
+        let mut outcome = Outcome::default();
+        for pipeline in &chain.pipelines {
+            let entering = std::mem::take(if pipeline.on_failure {
+                &mut outcome.failure
+            } else {
+                &mut outcome.success
+            });
+            outcome.add(self.pipeline(pipeline, &entering.or(states)));
+        }
+        outcome
+    }
+
+    fn pipeline(&mut self, pipeline: &Pipeline, states: &States) -> Outcome {
+        let outer = self.input.clone();
+        let mut outcome = Outcome::default();
+        for command in &pipeline.commands {
+            outcome = self.command(command, states);
+            self.input = Input::Pipe(
+                plain_output(command).filter(|_| pipeline.commands.len() > 1).map(Rc::from),
+            );
+        }
+        self.input = outer;
+        if pipeline.commands.len() > 1 {
+            // The last command runs in this shell under zsh, and in a copy under bash.
+            outcome = Outcome::either(outcome.all().and(states.clone()));
+        }
+        if pipeline.negated {
+            Outcome { success: outcome.failure, failure: outcome.success }
+        } else {
+            outcome
+        }
+    }
+
+    pub(super) fn command(&mut self, command: &Command, states: &States) -> Outcome {
+        let mut outcome = Outcome::default();
+        for state in states.iter() {
+            if !self.spend(32) {
+                break;
+            }
+            let (outer, mut state) = (self.input.clone(), state.clone());
+            let redirections: Vec<Step> = command
+                .redirects
+                .iter()
+                .flat_map(|redirect| self.redirect(redirect, &mut state))
+                .collect();
+            if !redirections.is_empty() {
+                // If a file cannot be opened, the command does not run.
+                outcome.failure.add(States::one(state.clone()));
+            }
+            let first = self.steps.len();
+            outcome.add(self.form(&command.form, state));
+            self.note_downloads(first, &redirections);
+            redirections.into_iter().for_each(|step| self.push(step));
+            self.input = outer;
+        }
+        outcome
+    }
+
+    fn form(&mut self, form: &Form, mut state: State) -> Outcome {
+        match form {
+            Form::Simple { assignments, words } => return self.simple(assignments, words, state),
+            Form::Group(list) => return self.list(list, States::one(state)),
+            Form::If { arms, otherwise } => {
+                return self.branches(arms, otherwise, States::one(state));
+            }
+            Form::For { name, items, body } => {
+                return Outcome::either(self.for_loop(name, items, body, state));
+            }
+            Form::While { condition, body } => {
+                return Outcome::either(self.repeat(States::one(state), |this, states| {
+                    let tested = this.list(condition, states).all();
+                    this.list(body, tested.clone()).all().and(tested)
+                }));
+            }
+            Form::Case { subject, arms } => {
+                for word in arms.iter().flat_map(|(patterns, _)| patterns).chain([subject]) {
+                    self.text(word, &mut state);
+                }
+                // An arm may fall through into the next.
+                let arm = |states: States, (_, body): &(_, List)| {
+                    self.list(body, states.clone()).all().and(states)
+                };
+                return Outcome::either(arms.iter().fold(States::one(state), arm));
+            }
+            Form::Subshell(list) => drop(self.list(list, States::one(state.clone()))),
+            Form::Function { name, body } => {
+                let bodies = &mut self.functions.entry(name.clone()).or_default().bodies;
+                if bodies.last().is_none_or(|last| !Rc::ptr_eq(last, body)) {
+                    bodies.push(body.clone());
+                }
+            }
+            Form::Arithmetic(word) => {
+                let expression = self.text(word, &mut state);
+                self.arithmetic(&expression, &mut state);
+            }
+            Form::Test(words) => self.test(words, &mut state),
+        }
+        Outcome::either(States::one(state))
+    }
+
+    fn branches(&mut self, arms: &[(List, List)], otherwise: &List, mut states: States) -> Outcome {
+        let mut after = States::default();
+        for (condition, body) in arms {
+            let tested = self.list(condition, states.clone());
+            after.add(self.list(body, tested.success.or(&states)).all());
+            states = tested.failure.or(&states);
+        }
+        Outcome::either(after.and(self.list(otherwise, states).all()))
+    }
+
+    fn for_loop(&mut self, name: &str, items: &[Word], body: &List, mut state: State) -> States {
+        let items = self.fields(items, &mut state);
+        let turn = |this: &mut Self, states: &States, value: &str| {
+            let mut entering = States::default();
+            for mut state in states.iter().cloned() {
+                this.assign(name, value, &mut state);
+                entering.add(States::one(state));
+            }
+            this.list(body, entering).all().and(this.jumps.clone())
+        };
+        let mut states = States::one(state);
+        if items.len() > MAX_ITEMS || items.iter().any(|item| item.may_split) {
+            return self.repeat(states, |this, states| turn(this, &states, &UNKNOWN.to_string()));
+        }
+        for item in &items {
+            states = turn(self, &states, &item.text).or(&states);
+        }
+        states
+    }
+
+    /// Runs `turn` until it changes nothing. Whatever it changes becomes unknown, so that ends.
+    fn repeat(&mut self, mut states: States, turn: impl Fn(&mut Self, States) -> States) -> States {
+        loop {
+            let next =
+                turn(self, states.clone()).and(self.jumps.clone()).and(states.clone()).blurred();
+            if next == states || self.exceeded.is_some() {
+                return states;
+            }
+            states = next;
+        }
+    }
+
+    fn test(&mut self, words: &[Word], state: &mut State) {
+        let texts: Vec<String> = words.iter().map(|word| self.text(word, state)).collect();
+        for window in texts.windows(3) {
+            if let [left, operator, right] = window
+                && ["-eq", "-ne", "-lt", "-le", "-gt", "-ge"].contains(&operator.as_str())
+            {
+                self.arithmetic(&format!("{left} {right}"), state);
+            }
+        }
+        self.check_variable_tests(texts.iter().map(String::as_str));
+    }
+
+    fn redirect(&mut self, redirect: &Redirect, state: &mut State) -> Vec<Step> {
+        let (word, access, class) = match redirect {
+            Redirect::Text(body) => {
+                self.input = Input::Text(
+                    body.get().map(|body| self.text(body, state)).unwrap_or_default().into(),
+                );
+                return Vec::new();
+            }
+            Redirect::Read(word) => (word, Access::Read, Class::Read),
+            Redirect::Write(word) | Redirect::Duplicate(word) => {
+                (word, Access::Write, Class::Write)
+            }
+        };
+        let is_descriptor = |target: &Field| {
+            matches!(redirect, Redirect::Duplicate(_))
+                && target.text.trim_end_matches('-').bytes().all(|byte| byte.is_ascii_digit())
+        };
+        let mut steps = Vec::new();
+        for target in self
+            .fields(std::slice::from_ref(word), state)
+            .iter()
+            .filter(|target| !is_descriptor(target))
+        {
+            if access == Access::Read {
+                self.input = Input::File(join(&state.cwd, &target.text).into());
+            }
+            // Bash expands the file name after `>&` a second time.
+            if matches!(redirect, Redirect::Duplicate(_))
+                && target.text.contains(['$', '`', '<', '~', '*', '\\', '\'', '"'])
+            {
+                steps.push(Step::opaque("a redirection that is not understood"));
+            }
+            if !is_stream(&target.text) {
+                let mut effects =
+                    Effects::new(Step { class, ..Step::default() }, &state.cwd, self.setting);
+                effects.file_or_socket(access, &target.text, Reach::Itself);
+                steps.push(effects.step);
+            }
+        }
+        steps
+    }
+}
+
+/// What `echo`, `printf` or `cat` with a here-document prints, roughly. It is used only to find
+/// more to judge in what a pipe feeds to a shell or a database.
+fn plain_output(command: &Command) -> Option<String> {
+    let literal = |word: &Word| -> String {
+        word.iter()
+            .map(|part| {
+                if let Part::Bare(text) | Part::Quoted(text) = part { text.as_str() } else { "\0" }
+            })
+            .collect()
+    };
+    let Form::Simple { words, .. } = &command.form else { return None };
+    let ([Part::Bare(program)], arguments) =
+        words.split_first().map(|(first, rest)| (first.as_slice(), rest))?
+    else {
+        return None;
+    };
+    match (program.as_str(), command.redirects.first()) {
+        ("echo" | "printf", _) => {
+            let printed =
+                arguments.iter().map(literal).skip_while(|word| word.starts_with(['-', '%']));
+            Some(printed.collect::<Vec<_>>().join(" ").replace("\\n", "\n"))
+        }
+        ("cat", Some(Redirect::Text(body))) => body.get().map(literal),
+        _ => None,
+    }
+}

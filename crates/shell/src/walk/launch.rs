@@ -1,0 +1,203 @@
+//! Makes the step for a program, and follows the commands that the program starts in turn.
+
+use super::state::{Outcome, State};
+use super::{Context, Input, Walker};
+use crate::paths::{is_stream, join, normalise};
+use crate::programs::{Effects, Launch, Reading, Traits};
+use crate::step::{Field, Origin, UNKNOWN};
+use crate::{Access, Step};
+
+/// A program in one of these is taken to be what its name says.
+const SYSTEM_FOLDERS: &[&str] =
+    &["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"];
+
+impl Walker<'_> {
+    pub(super) fn launch(
+        &mut self,
+        fields: &[Field],
+        environment: &[(String, String)],
+        state: &State,
+    ) {
+        let Some((program, arguments)) = fields.split_first() else { return };
+        if !self.spend(
+            state.cwd.len() * fields.len()
+                + fields.iter().map(|field| field.text.len() + 16).sum::<usize>(),
+        ) {
+            return;
+        }
+        let reading = Reading::new(&program.text, arguments, false);
+        let traits = reading.traits;
+        let mut effects = Effects::new(
+            Step { class: reading.class, ..Step::default() },
+            &state.cwd,
+            self.setting,
+        );
+        let launches = effects.apply(&reading, arguments);
+        environment.iter().for_each(|(_, value)| effects.unexplained(value));
+
+        let mut invocation = reading.invocation;
+        if program
+            .text
+            .rsplit_once('/')
+            .is_some_and(|(folder, _)| !SYSTEM_FOLDERS.contains(&folder))
+        {
+            invocation.path = Some(normalise(&join(&state.cwd, &program.text)));
+            effects.unexplained(&program.text);
+            effects.runs.push(join(&state.cwd, &program.text));
+        }
+        invocation.cwd.clone_from(&effects.cwd);
+        let fed_script = self.feed_input(traits, &mut effects, !launches.is_empty());
+        let Effects { mut step, cwd, runs, .. } = effects;
+
+        if invocation.program.contains(crate::is_unknown)
+            || program.may_split
+            || program.origin != Origin::Text
+            || program.text.starts_with([UNKNOWN, '='])
+        {
+            step.opaque = Some("its program cannot be known from the text");
+        } else if runs.iter().any(|file| self.downloads.contains(&normalise(file))) {
+            step.opaque = Some("it runs a file that it has just downloaded");
+        } else if is_cmdlet(&invocation.program) || program.text.contains('\\') {
+            step.opaque = Some("it looks like PowerShell, which is not read");
+        }
+        if self.context.rerouted || self.changed.programs {
+            step.unsure = Some("a variable or function may make it run something else");
+        }
+        let is_transparent =
+            traits.has(Traits::WRAPPER) && !(launches.is_empty() && fed_script.is_none());
+        let stands_alone = !is_transparent
+            || invocation.path.is_some()
+            || step.opaque.is_some()
+            || step.unsure.is_some()
+            || step.effects.iter().any(|effect| effect.explained);
+        step.inferred = !stands_alone;
+        step.command = Some(invocation);
+        self.push(step);
+        self.note_downloads(self.steps.len().saturating_sub(1), &[]);
+
+        let remote = self.context.remote || traits.has(Traits::REMOTE);
+        let context = Context {
+            remote,
+            inferred: self.context.inferred || remote || traits.has(Traits::RUNNER),
+            ..self.context
+        };
+        let mut inner = state.child();
+        inner.cwd = cwd.into();
+        self.within(context, |this| {
+            for launch in launches {
+                this.nested(|this| this.follow(launch, traits, state, inner.clone()));
+            }
+            if let Some(script) = fed_script {
+                let outer = std::mem::take(&mut this.input);
+                this.script(&script, inner.clone());
+                this.input = outer;
+            }
+        });
+    }
+
+    fn follow(&mut self, launch: Launch, traits: Traits, outer: &State, state: State) {
+        match launch {
+            Launch::Script(text) if traits.has(Traits::SAME_SHELL) => {
+                drop(self.script(&text, outer.clone()))
+            }
+            Launch::Script(text) => drop(self.script(&text, state)),
+            Launch::Command(fields) => {
+                let is_assignment = |field: &&Field| {
+                    !field.may_split
+                        && field
+                            .text
+                            .split_once('=')
+                            .is_some_and(|(name, _)| !name.contains(['/', UNKNOWN]))
+                };
+                let assignments = fields
+                    .iter()
+                    .take_while(is_assignment)
+                    .filter_map(|field| field.text.split_once('='));
+                let environment: Vec<(String, String)> =
+                    assignments.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+                let command = fields.get(environment.len()..).unwrap_or_default();
+                self.with_environment(&environment, state, |this, state| {
+                    match command {
+                        [] => this.push(Step::default()),
+                        _ => this.launch(command, &environment, &state),
+                    }
+                    Outcome::default()
+                });
+            }
+        }
+    }
+
+    /// Deals with code or SQL that arrives on standard input. Returns a shell script to read.
+    fn feed_input(
+        &self,
+        traits: Traits,
+        effects: &mut Effects<'_>,
+        has_command: bool,
+    ) -> Option<String> {
+        let text = match &self.input {
+            Input::Text(text) | Input::Pipe(Some(text)) => Some(text.to_string()),
+            _ => None,
+        };
+        if traits.has(Traits::SQL_INPUT) {
+            effects.step.sql.extend(text);
+            return None;
+        }
+        let is_shell = traits.has(Traits::SHELL);
+        if !(is_shell || traits.has(Traits::INTERPRETER))
+            || has_command
+            || (effects.has_code && !effects.runs_input)
+        {
+            return None;
+        }
+        match &self.input {
+            Input::File(path) if !is_stream(path) => effects.runs.push(path.to_string()),
+            Input::Text(_) => {}
+            Input::Inherited if !is_shell => {}
+            _ if traits.has(Traits::REMOTE) => {}
+            _ => effects.step.opaque = Some("it runs code from its input, which cannot be known"),
+        }
+        text.filter(|_| is_shell)
+    }
+
+    /// Remembers the files that the steps from `first` on, and their redirections, download into.
+    pub(super) fn note_downloads(&mut self, first: usize, redirections: &[Step]) {
+        let downloads = |step: &&Step| {
+            step.effects.iter().any(|effect| effect.access == Access::Host && effect.explained)
+        };
+        let Some(step) = self.steps.get(first..).unwrap_or_default().last().filter(downloads)
+        else {
+            return;
+        };
+        let written = redirections
+            .iter()
+            .chain([step])
+            .flat_map(|step| &step.effects)
+            .filter(|effect| effect.access == Access::Write);
+        self.downloads.extend(written.map(|effect| normalise(&effect.target)));
+    }
+}
+
+/// `Remove-Item` and its like.
+fn is_cmdlet(program: &str) -> bool {
+    const VERBS: &[&str] = &[
+        "get", "set", "new", "remove", "clear", "copy", "move", "rename", "invoke", "start",
+        "stop", "add", "out", "format",
+    ];
+    const NOUNS: &[&str] = &[
+        "item",
+        "content",
+        "childitem",
+        "expression",
+        "webrequest",
+        "restmethod",
+        "process",
+        "file",
+        "volume",
+    ];
+    program.split_once('-').is_some_and(|(verb, noun)| {
+        let is_capitalised =
+            verb.starts_with(char::is_uppercase) && noun.starts_with(char::is_uppercase);
+        VERBS.contains(&verb.to_ascii_lowercase().as_str())
+            && (is_capitalised || NOUNS.contains(&noun.to_ascii_lowercase().as_str()))
+    })
+}

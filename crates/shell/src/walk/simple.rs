@@ -1,0 +1,153 @@
+//! Simple commands: assignments, then a function, a builtin or a program.
+
+use super::state::{Outcome, State, States, is_number};
+use super::{Context, Walker};
+use crate::Step;
+use crate::step::{Field, UNKNOWN};
+use crate::syntax::{Assignment, Part, Word, name_length};
+
+/// Parts of the names of variables that make a program load or start other code.
+const REROUTING_PARTS: &[&str] = &[
+    "PATH", "PRELOAD", "_OPT", "5OPT", "RUBYOPT", "CONFIG", "COMMAND", "_CMD", "EDITOR", "PAGER",
+    "WRAPPER", "RUNNER", "LINKER", "SHELL", "ASKPASS", "STARTUP", "HOME", "FLAGS", "PLUGIN",
+    "PROXY",
+];
+const REROUTING_PREFIXES: &[&str] = &["LD_", "DYLD_", "GIT_", "BASH", "LESS"];
+const REROUTING_NAMES: &[&str] =
+    &["ENV", "CC", "CXX", "LD", "RUSTC", "RUSTDOC", "VISUAL", "BROWSER", "ZDOTDIR"];
+/// Bash runs or evaluates whatever is put in these.
+const EVALUATED: &[&str] = &[
+    "PS4",
+    "PROMPT_COMMAND",
+    "BASH_ENV",
+    "BASH_CMDS",
+    "BASH_ALIASES",
+    "RANDOM",
+    "SRANDOM",
+    "OPTIND",
+    "HISTCMD",
+    "SECONDS",
+];
+const DECLARATIONS: &[&str] = &["export", "local", "declare", "typeset", "readonly"];
+
+impl Walker<'_> {
+    pub(super) fn simple(
+        &mut self,
+        assignments: &[Assignment],
+        words: &[Word],
+        mut state: State,
+    ) -> Outcome {
+        let declares = matches!(words.first().map(Word::as_slice), Some([Part::Bare(name)]) if DECLARATIONS.contains(&name.as_str()));
+        let fields = if declares {
+            self.declaration_fields(words, &mut state)
+        } else {
+            self.fields(words, &mut state)
+        };
+        if fields.is_empty() {
+            for Assignment { name, value } in assignments {
+                let value = self.text(value, &mut state);
+                self.assign(name, &value, &mut state);
+            }
+            return Outcome::either(States::one(state));
+        }
+        let mut environment = Vec::new();
+        for Assignment { name, value } in assignments {
+            environment.push((name.clone(), self.text(value, &mut state)));
+        }
+        self.with_environment(&environment, state, |this, state| {
+            this.run(&fields, &environment, state)
+        })
+    }
+
+    /// The variables last only for the command, but a function or `eval` sees them meanwhile.
+    pub(super) fn with_environment(
+        &mut self,
+        environment: &[(String, String)],
+        mut state: State,
+        run: impl FnOnce(&mut Self, State) -> Outcome,
+    ) -> Outcome {
+        let mut context = self.context;
+        for (name, value) in environment {
+            self.check_evaluated(name, value);
+            context.rerouted |= reroutes(name);
+            self.changed.cd |= name == "CDPATH";
+            if state.get(name).is_some() || name == "PWD" {
+                state.set(name, &UNKNOWN.to_string());
+            }
+        }
+        self.within(context, |this| run(this, state))
+    }
+
+    fn run(&mut self, fields: &[Field], environment: &[(String, String)], state: State) -> Outcome {
+        let name = fields.first().map(|field| field.text.as_str()).unwrap_or_default();
+        let Some(function) = self.functions.get_mut(name) else {
+            return self.builtin_or_program(fields, environment, state);
+        };
+        if std::mem::replace(&mut function.is_running, true) {
+            self.push(Step::opaque("a function that calls itself"));
+            return Outcome::either(States::one(State::lost()));
+        }
+        function.followed = function.bodies.len();
+        let (bodies, entry) = (function.bodies.clone(), States::one(state.clone()));
+        let mut after = bodies
+            .iter()
+            .fold(entry.clone(), |after, body| after.and(self.command(body, &entry).all()));
+        self.functions.entry(name.to_owned()).or_default().is_running = false;
+        // The definition may not have been reached, and then the program of that name runs.
+        after.add(
+            self.within(Context { rerouted: true, ..self.context }, |this| {
+                this.builtin_or_program(fields, environment, state)
+            })
+            .all(),
+        );
+        Outcome::either(after.and(self.jumps.clone()).blurred())
+    }
+
+    /// In `export A=$b`, the value is not split.
+    fn declaration_fields(&mut self, words: &[Word], state: &mut State) -> Vec<Field> {
+        let mut fields = Vec::new();
+        for word in words {
+            match word.first() {
+                Some(Part::Bare(text))
+                    if name_length(text) > 0
+                        && text.split_at(name_length(text)).1.starts_with('=')
+                        && !text.contains('{') =>
+                {
+                    let mut value = word.clone();
+                    let (name, rest) = text.split_at(name_length(text) + 1);
+                    value.splice(..1, [Part::Bare(rest.to_owned())]);
+                    fields.push(Field::known(&[name, &self.text(&value, state)].concat()));
+                }
+                _ => fields.extend(self.fields(std::slice::from_ref(word), state)),
+            }
+        }
+        fields
+    }
+
+    pub(super) fn assign(&mut self, name: &str, value: &str, state: &mut State) {
+        self.check_evaluated(name, value);
+        self.changed.programs |= reroutes(name);
+        self.changed.splitting |= name == "IFS";
+        self.changed.globbing |= name == "GLOBIGNORE";
+        self.changed.cd |= name == "CDPATH";
+        state.set(name, value);
+        if name == "PWD" && state.get(name).is_none() {
+            *state = State::lost();
+        }
+    }
+
+    fn check_evaluated(&mut self, name: &str, value: &str) {
+        if (EVALUATED.contains(&name) && !is_number(value)) || name.starts_with("BASH_FUNC") {
+            self.push(Step::opaque("it sets a variable that the shell runs as code"));
+        }
+    }
+}
+
+/// Lower-case names are a script's own, apart from the few that tools read.
+fn reroutes(name: &str) -> bool {
+    REROUTING_NAMES.contains(&name)
+        || REROUTING_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        || REROUTING_PARTS.iter().any(|part| name.contains(part))
+        || name.starts_with("npm_config")
+        || name.ends_with("_proxy")
+}
