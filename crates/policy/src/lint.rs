@@ -5,8 +5,8 @@ use callgate_json::Json;
 use crate::load::suggest;
 use crate::name::{Glob, Name, Width};
 use crate::rule::Rule;
-use crate::selector::any_name;
-use crate::{Decision, Diagnostic, Policy, Tier, Truth};
+use crate::selector::{Anchors, any_name};
+use crate::{Access, Decision, Diagnostic, Machine, Policy, Project, Tier, Truth};
 
 /// A tool as its server listed it.
 pub struct KnownTool<'a> {
@@ -15,11 +15,17 @@ pub struct KnownTool<'a> {
 }
 
 impl Policy {
-    pub fn lint(&self, tools: &[KnownTool<'_>]) -> Vec<Diagnostic> {
+    pub fn lint(
+        &self,
+        tools: &[KnownTool<'_>],
+        project: &Project,
+        machine: &Machine<'_>,
+    ) -> Vec<Diagnostic> {
         let rules: Vec<(Tier, &Rule)> = self
             .layers()
             .flat_map(|layer| layer.contents.rules.iter().map(|rule| (layer.tier, rule)))
             .collect();
+        let anchors = Anchors::new(project, machine);
         let mut warnings = Vec::new();
         for own in &rules {
             let Some((source, span)) =
@@ -27,7 +33,10 @@ impl Policy {
             else {
                 continue;
             };
-            let problems = shadowing(own, &rules).into_iter().chain(misspelt_tool(own.1, tools));
+            let problems = shadowing(own, &rules)
+                .into_iter()
+                .chain(misspelt_tool(own.1, tools))
+                .chain(bare_folder(own.1, &anchors, machine));
             warnings.extend(
                 problems.map(|(message, help)| source.error(span.clone(), &message, &help)),
             );
@@ -52,6 +61,22 @@ fn shadowing((tier, rule): &(Tier, &Rule), rules: &[(Tier, &Rule)]) -> Option<(S
     Some((
         format!("the rule \"{name}\" is shadowed: \"{}\" ({place}) matches all that it does, and is stricter", stricter.ruling.name),
         "order does not matter; add an `except` to the stricter rule, or an [override] if it is included".to_owned(),
+    ))
+}
+
+fn bare_folder(rule: &Rule, anchors: &Anchors, machine: &Machine<'_>) -> Option<(String, String)> {
+    let patterns = rule
+        .selector
+        .effects
+        .paths
+        .iter()
+        .filter(|(key, pattern)| *key != Access::Delete && pattern.is_literal());
+    let folder = patterns.map(|(_, pattern)| pattern).find(|pattern| {
+        pattern.fixed_parts(anchors).iter().any(|(_, path)| machine.disk.is_folder(path))
+    })?;
+    Some((
+        format!("`{}` matches that folder, but not the files in it", folder.text),
+        format!("write `{}/**`", folder.text),
     ))
 }
 

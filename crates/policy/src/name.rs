@@ -23,6 +23,8 @@ pub(crate) struct Glob {
     folded: WildMatch,
     /// The folded text before the first wildcard.
     pub prefix: String,
+    /// Its longest stretch without wildcards, which rules out most names at once.
+    needle: String,
     pub width: Width,
 }
 
@@ -45,6 +47,8 @@ impl Glob {
         let pattern = composed(pattern.trim());
         let folded = fold(&pattern);
         let prefix = folded.split(['*', '?']).next().unwrap_or_default().to_owned();
+        let needle =
+            folded.split(['*', '?']).max_by_key(|part| part.len()).unwrap_or_default().to_owned();
         let width = if prefix == folded {
             Width::Exact
         } else if folded.chars().all(|character| character == '*') {
@@ -52,13 +56,23 @@ impl Glob {
         } else {
             Width::Partial
         };
-        Self { exact: WildMatch::new(&pattern), folded: WildMatch::new(&folded), prefix, width }
+        Self {
+            exact: WildMatch::new(&pattern),
+            folded: WildMatch::new(&folded),
+            prefix,
+            needle,
+            width,
+        }
     }
 
     /// A name that differs only in letter case or outer spaces is in doubt: some servers ignore
     /// the difference and some do not.
     pub fn test(&self, name: &Name<'_>) -> Truth {
-        if !name.folded.starts_with(&self.prefix) || !self.folded.matches(&name.folded) {
+        let matches = match self.width {
+            Width::Exact => name.folded == self.prefix,
+            _ => contains(&name.folded, &self.needle) && self.folded.matches(&name.folded),
+        };
+        if !matches {
             Truth::No
         } else if self.exact.matches(&name.exact) {
             Truth::Yes
@@ -89,6 +103,14 @@ impl Glob {
             either => either,
         }
     }
+}
+
+/// For names this short, the standard search spends longer getting ready than this takes.
+fn contains(name: &str, needle: &str) -> bool {
+    let Some(first) = needle.bytes().next() else { return true };
+    name.as_bytes()
+        .windows(needle.len())
+        .any(|window| window.first() == Some(&first) && window == needle.as_bytes())
 }
 
 /// Unicode's composed form, since editors and file systems disagree on how to store accents.

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use crate::facts::{Knowledge, Spelling, location, risk_of};
+use crate::facts::{Knowledge, location, risk_of};
 use crate::layer::{Finding, default_ruling};
 use crate::links::LinkCache;
 use crate::selector::{Anchors, Subject, any_name};
@@ -72,12 +72,7 @@ impl Policy {
         let mut subject = Subject::new(call);
         let mut facts = Facts::of(call, &self.knowledge(&subject, annotated), machine);
         if facts.steps.iter().any(|step| !step.effects.is_empty() || step.command.is_some()) {
-            let spell = |paths: &[String]| paths.iter().cloned().map(Spelling::new).collect();
-            subject.anchors = Anchors {
-                home: machine.home.map(|home| Spelling::new(home.to_owned())).into_iter().collect(),
-                temp: spell(machine.temp),
-                roots: spell(&call.project.roots),
-            };
+            subject.anchors = Anchors::new(call.project, machine);
             self.links.add_aliases(
                 &mut facts,
                 self.layers().flat_map(|layer| layer.restricted_paths()),
@@ -228,14 +223,15 @@ fn describe(step: &Step) -> Option<String> {
     Some(format!("This concerns `{}`{}.", step.target()?, folder.unwrap_or_default()))
 }
 
-/// Ties go to a sure match, then to a rule over a default, the higher risk and the first name, so
-/// that not even the explanation depends on the order of rules.
+/// Ties go to a rule over a default, then to opacity (which makes other matches guesses), a sure
+/// match, the higher risk and the first name. So not even the explanation depends on order.
 fn strictest<'a>(findings: impl DoubleEndedIterator<Item = &'a Finding>) -> Option<&'a Finding> {
     findings.rev().max_by_key(|finding| {
         let ruling = &finding.ruling;
         (
             finding.decision,
             ruling.name != "default",
+            ruling.name == "opaque",
             finding.doubt.is_none(),
             ruling.risk,
             Reverse(&ruling.name),

@@ -16,11 +16,6 @@ fn main() -> io::Result<()> {
     let wanted = |section: &str| {
         arguments.is_empty() || arguments.iter().any(|argument| argument == section)
     };
-    match arguments.first().map(String::as_str) {
-        Some(peers::SERVER) => return peers::serve(),
-        Some(peers::RELAY) => return peers::relay(),
-        _ => {}
-    }
     println!("{}\n", pin_to_one_core()?);
     if wanted("proxy") {
         proxy::report()?;

@@ -1,4 +1,6 @@
-//! The benchmark's own child processes: the cheapest possible server, and the floor for a proxy.
+//! The benchmark's child processes: the cheapest possible server, and the floor for a proxy.
+//!
+//! The benchmark compiles this file by itself, so that the floor starts as fast as a program can.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -7,8 +9,13 @@ use std::process::{Command, Stdio};
 pub const SERVER: &str = "--as-server";
 pub const RELAY: &str = "--as-relay";
 
+#[allow(dead_code, reason = "used when this file is the whole program")]
+fn main() -> io::Result<()> {
+    if std::env::args().nth(1).as_deref() == Some(RELAY) { relay() } else { serve() }
+}
+
 /// Requests start `{"jsonrpc":"2.0","id":N,`, so a reply can reuse that much without parsing.
-pub fn serve() -> io::Result<()> {
+fn serve() -> io::Result<()> {
     let (mut input, mut output) =
         (BufReader::with_capacity(1 << 16, unbuffered(io::stdin())?), unbuffered(io::stdout())?);
     let mut line = Vec::new();
@@ -25,7 +32,7 @@ pub fn serve() -> io::Result<()> {
 }
 
 /// One thread a direction, and one read and one write a message.
-pub fn relay() -> io::Result<()> {
+fn relay() -> io::Result<()> {
     let mut server = Command::new(std::env::current_exe()?)
         .arg(SERVER)
         .stdin(Stdio::piped())

@@ -1,14 +1,15 @@
 //! Round trips, start-up and memory of `callgate run`, with the starter policy and the ledger on.
 
+use std::fs;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{env, fs};
 
 use crate::peers;
 use crate::samples::{Samples, heading, row};
 
+const PEERS: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/peers");
 const TURNS: usize = 20;
 const CALLS_A_TURN: usize = 1000;
 const STARTS: usize = 100;
@@ -22,8 +23,10 @@ struct Link {
 pub fn report() -> io::Result<()> {
     // The build folder is on a real disk, where the system's temporary folder may not be.
     let home = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+    fs::create_dir_all(home.path().join("project/.git"))?;
+    compile_peers()?;
     let (mut relay, mut gate) =
-        (Link::start(relay_command()?)?, Link::start(gate_command(home.path())?)?);
+        (Link::start(relay_command())?, Link::start(gate_command(home.path()))?);
     heading("stdio proxy", "byte relay", "callgate");
 
     let (mut floor, mut measured) = in_turns(&mut relay, &mut gate, 200, CALLS_A_TURN)?;
@@ -43,8 +46,8 @@ pub fn report() -> io::Result<()> {
 
     let (mut floor, mut measured) = (Samples::default(), Samples::default());
     for _ in 0..STARTS {
-        floor.push(first_reply(relay_command()?)?);
-        measured.push(first_reply(gate_command(home.path())?)?);
+        floor.push(first_reply(relay_command())?);
+        measured.push(first_reply(gate_command(home.path()))?);
     }
     row("start to first reply, p50", floor.micros(50) / 1e3, measured.micros(50) / 1e3, "ms");
     check_ledger(home.path(), calls)
@@ -88,21 +91,32 @@ fn check_ledger(home: &Path, calls: usize) -> io::Result<()> {
     Ok(())
 }
 
-fn relay_command() -> io::Result<Command> {
-    let mut command = Command::new(env::current_exe()?);
-    command.arg(peers::RELAY);
-    Ok(command)
+fn compile_peers() -> io::Result<()> {
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/overhead/peers.rs");
+    let status =
+        Command::new("rustc").args(["-O", "--edition=2024", source, "-o", PEERS]).status()?;
+    status.success().then_some(()).ok_or_else(|| io::Error::other("the peers do not compile"))
 }
 
-fn gate_command(home: &Path) -> io::Result<Command> {
+fn relay_command() -> Command {
+    let mut command = Command::new(PEERS);
+    command.env_clear().arg(peers::RELAY);
+    command
+}
+
+fn gate_command(home: &Path) -> Command {
     let mut command = callgate(home);
-    command.args(["run", "--server", "bench", "--"]).arg(env::current_exe()?).arg(peers::SERVER);
-    Ok(command)
+    command.args(["run", "--server", "bench", "--", PEERS, peers::SERVER]);
+    command
 }
 
 fn callgate(home: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_callgate"));
-    command.env_clear().env("HOME", home).env("CALLGATE_HOME", home).current_dir(home);
+    command
+        .env_clear()
+        .env("HOME", home)
+        .env("CALLGATE_HOME", home.join("gate"))
+        .current_dir(home.join("project"));
     command
 }
 

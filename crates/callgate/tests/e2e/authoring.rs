@@ -66,15 +66,17 @@ fn init_scaffolds_from_a_live_server_and_lint_then_knows_its_schemas() {
           { decision = "deny", tool = "move_fiel" },
           { name = "wide", decision = "deny", command = "git push" },
           { name = "narrow", decision = "allow", command = "git push --dry-run" },
+          { decision = "deny", read = "~/project" },
           { decision = "ask", tool = "list_*" },
           { decision = "allow", tool = "list_directory" },
         ]"#,
     );
     let ran = world.run(&["policy", "check"]);
-    assert_eq!((ran.code, ran.out.matches("warning").count()), (1, 3), "{ran:?}");
+    assert_eq!((ran.code, ran.out.matches("warning").count()), (1, 4), "{ran:?}");
     assert_says(
         &ran.out,
         &[
+            "write `~/project/**`",
             "did you mean `content`?",
             "did you mean `move_file`?",
             "\"narrow\" is shadowed: \"wide\"",

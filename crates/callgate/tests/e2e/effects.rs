@@ -108,6 +108,11 @@ fn undeclared_tools_trigger_deny_and_ask_rules_but_earn_no_allow() {
     ] {
         assert_eq!(world.check_tool("mystery", arguments.clone()), expected, "{arguments}");
     }
+    assert_eq!(
+        ["web_search", "ask_db"]
+            .map(|tool| world.check_tool(tool, json!({"query": "drop table syntax"}))),
+        ["allow", "ask"]
+    );
     let resource = |uri: &str| text(&world.json(&["check", "--resource", uri])[0]["decision"]);
     assert_eq!(
         ["link/a.txt", "README.md"]

@@ -29,6 +29,7 @@ pub(super) struct Supervisor<'a> {
     server_exited: bool,
     status: Option<ExitStatus>,
     signal: Option<i32>,
+    needless_looks: u64,
 }
 
 impl<'a> Supervisor<'a> {
@@ -41,6 +42,7 @@ impl<'a> Supervisor<'a> {
             server_exited: false,
             status: None,
             signal: None,
+            needless_looks: 0,
         }
     }
 
@@ -100,14 +102,20 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    /// Returns when to look again. Under load the next decision has taken the results with it.
-    fn write_due_results(&self, now: Instant) -> Option<Instant> {
+    /// Returns when to look again. Under load the next decision takes the results with it, so the
+    /// longer that goes on, the less often this needs to look.
+    fn write_due_results(&mut self, now: Instant) -> Option<Instant> {
         let Proxy { gate, results_due, .. } = self.proxy;
         if gate.results_due().is_some_and(|due| due <= now) {
             gate.write_results();
+            self.needless_looks = 0;
         }
+        self.needless_looks = (self.needless_looks + 1).min(80);
+        let slack = Duration::from_millis(self.needless_looks / 8);
         results_due.store(false, Ordering::SeqCst);
-        gate.results_due().inspect(|_| results_due.store(true, Ordering::SeqCst))
+        gate.results_due()
+            .map(|due| due + slack)
+            .inspect(|_| results_due.store(true, Ordering::SeqCst))
     }
 
     fn wait_for_exit(&mut self) {

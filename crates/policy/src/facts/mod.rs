@@ -53,6 +53,8 @@ pub struct Spelling {
     pub exact: String,
     /// None if folding changes nothing.
     folded: Option<String>,
+    /// See [`part_bit`].
+    pub(crate) part_bits: u64,
 }
 
 /// What the policy and the server say about the tool that is called.
@@ -123,12 +125,25 @@ impl Spelling {
     pub(crate) fn new(text: String) -> Self {
         let exact = if text.is_ascii() { text } else { composed(&text).into_owned() };
         let folded = Some(fold(&exact)).filter(|folded| *folded != exact).map(String::from);
-        Self { exact, folded }
+        let part_bits = folded
+            .as_ref()
+            .unwrap_or(&exact)
+            .as_bytes()
+            .split(|&byte| byte == b'/')
+            .fold(0, |bits, part| bits | part_bit(part));
+        Self { exact, folded, part_bits }
     }
 
     pub(crate) fn folded(&self) -> &str {
         self.folded.as_deref().unwrap_or(&self.exact)
     }
+}
+
+/// One bit for each folded part of a path. A path that lacks a bit of a pattern's literal parts
+/// cannot match it, which settles nearly every pattern in one instruction.
+pub(crate) fn part_bit(part: &[u8]) -> u64 {
+    1 << (part.iter().fold(0_u32, |hash, &byte| (hash ^ u32::from(byte)).wrapping_mul(0x9e37_79b1))
+        >> 26)
 }
 
 /// Reads the hints in an MCP tool definition. The protocol's defaults are not applied, since they

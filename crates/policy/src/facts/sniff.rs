@@ -92,7 +92,11 @@ impl Sniffer<'_, '_> {
         if matches!(value.kind(), Kind::Null | Kind::Bool | Kind::Number) {
             return;
         }
-        let last_word = words(key).pop().unwrap_or_default();
+        let last_word = if key.bytes().all(|byte| byte.is_ascii_lowercase()) {
+            key.to_owned()
+        } else {
+            words(key).pop().unwrap_or_default()
+        };
         if COMMAND_WORDS.contains(&last_word.as_str()) || key.eq_ignore_ascii_case("command_line") {
             let argv: Vec<String> = parent
                 .get("args")
@@ -148,7 +152,9 @@ impl Sniffer<'_, '_> {
         {
             self.path(text);
         } else if key == "sql"
-            || (self.by_looks && (!is_prose || key == "query") && sql::is_plainly_sql(text))
+            || (self.by_looks
+                && (!is_prose || (key == "query" && !crate::fold(self.tool).contains("search")))
+                && sql::is_plainly_sql(text))
         {
             self.gatherer.facts.steps.push(Step { class: sql::class(text), ..Step::default() });
         } else if self.by_looks && !is_prose {

@@ -32,13 +32,15 @@ impl EffectKeys {
                         || (access == Access::Any
                             && !(key == Access::Delete && pattern.is_catch_all()))
                 };
-                let patterns = self.paths.iter().filter(|(key, pattern)| applies(*key, pattern));
-                Truth::any(patterns.flat_map(|(_, pattern)| {
-                    [&effect.target]
-                        .into_iter()
-                        .chain(&effect.aliases)
-                        .map(|name| pattern.touches(name, effect.reach, anchors))
-                }))
+                let mut truth = Truth::No;
+                for name in [&effect.target].into_iter().chain(&effect.aliases) {
+                    for (key, pattern) in &self.paths {
+                        if pattern.is_worth_trying(name, effect.reach) && applies(*key, pattern) {
+                            truth = truth.max(pattern.touches(name, effect.reach, anchors));
+                        }
+                    }
+                }
+                truth
             }
         };
         if effect.explained { truth } else { truth.min(Truth::Suspect) }

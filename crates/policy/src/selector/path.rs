@@ -2,9 +2,9 @@
 
 use wildmatch::WildMatch;
 
-use crate::facts::{Reach, Spelling};
+use crate::facts::{Reach, Spelling, part_bit};
 use crate::name::{composed, fold};
-use crate::{Truth, with_slashes};
+use crate::{Machine, Project, Truth, with_slashes};
 
 #[derive(Clone, Debug)]
 pub(crate) struct PathPattern {
@@ -12,6 +12,7 @@ pub(crate) struct PathPattern {
     anchor: Anchor,
     exact: Vec<Segment>,
     folded: Vec<Segment>,
+    part_bits: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +39,17 @@ pub(crate) struct Anchors {
     pub roots: Vec<Spelling>,
 }
 
+impl Anchors {
+    pub fn new(project: &Project, machine: &Machine<'_>) -> Self {
+        let spell = |paths: &[String]| paths.iter().cloned().map(Spelling::new).collect();
+        Self {
+            home: machine.home.map(|home| Spelling::new(home.to_owned())).into_iter().collect(),
+            temp: spell(machine.temp),
+            roots: spell(&project.roots),
+        }
+    }
+}
+
 impl PathPattern {
     pub fn new(text: &str) -> Self {
         let text = composed(&with_slashes(text.trim())).into_owned();
@@ -55,10 +67,12 @@ impl PathPattern {
                 .filter(|part| !matches!(*part, "" | "."))
                 .chain((text.len() > 1 && text.ends_with('/')).then_some("**"))
         };
+        let folded: Vec<Segment> = parts().map(|part| Segment::new(&fold(part))).collect();
         Self {
             anchor,
             exact: parts().map(Segment::new).collect(),
-            folded: parts().map(|part| Segment::new(&fold(part))).collect(),
+            part_bits: literal_bits(&folded),
+            folded,
             text,
         }
     }
@@ -71,17 +85,29 @@ impl PathPattern {
                 .map(|part| Segment::Literal(part.to_owned()))
                 .collect()
         };
+        let folded: Vec<Segment> = segments(&fold(path));
         Self {
             text: path.to_owned(),
             anchor: Anchor::Top,
             exact: segments(&composed(path)),
-            folded: segments(&fold(path)),
+            part_bits: literal_bits(&folded),
+            folded,
         }
     }
 
     /// Whether it names nothing in particular, as `/**` does.
     pub fn is_catch_all(&self) -> bool {
         self.exact.iter().all(|segment| matches!(segment, Segment::AnyDepth))
+    }
+
+    /// False only if [`Self::touches`] is sure to say no.
+    pub fn is_worth_trying(&self, path: &Spelling, reach: Reach) -> bool {
+        reach != Reach::Itself || self.part_bits & !path.part_bits == 0
+    }
+
+    /// Whether it has no wildcard, and so matches nothing beneath what it names.
+    pub fn is_literal(&self) -> bool {
+        self.exact.iter().all(|segment| matches!(segment, Segment::Literal(_)))
     }
 
     /// For `deny` and `ask`: whether the path, or what an operation on it reaches, may match.
@@ -219,6 +245,12 @@ impl Segment {
             Self::AnyDepth => true,
         }
     }
+}
+
+fn literal_bits(segments: &[Segment]) -> u64 {
+    segments.iter().fold(0, |bits, segment| {
+        if let Segment::Literal(part) = segment { bits | part_bit(part.as_bytes()) } else { bits }
+    })
 }
 
 /// What follows `base` in `path`, if `path` is `base` or lies in it.

@@ -4,8 +4,8 @@ use super::table::{Role, Traits};
 use super::{Reading, find};
 use crate::host::{Location, locate};
 use crate::paths::{file_name, is_stream, join};
-use crate::step::{Field, Origin, UNKNOWN, is_unknown};
-use crate::{Access, Effect, Reach, Setting, Step};
+use crate::step::{Field, NUMBER, Origin, UNKNOWN, is_unknown};
+use crate::{Access, Class, Effect, Reach, Setting, Step};
 
 /// A step under construction.
 pub(crate) struct Effects<'a> {
@@ -94,6 +94,12 @@ impl<'a> Effects<'a> {
             }
             Role::Text | Role::Placeholder | Role::Command | Role::Line => {}
             Role::Other => self.unexplained(text),
+            Role::Revert => {
+                if exists(self.setting, &join(&self.cwd, text)) {
+                    self.step.class = Class::Destructive;
+                }
+                self.unexplained(text);
+            }
             Role::Read => self.file(Access::Read, field, Reach::Itself),
             Role::Write => self.file(Access::Write, field, Reach::Itself),
             Role::Edit => [Access::Read, Access::Write]
@@ -215,6 +221,20 @@ impl<'a> Effects<'a> {
             return;
         }
         let target = join(&self.cwd, path);
+        // A number holds no slash, so in `log.$$` only the name is in doubt.
+        if let Some((folder, name)) = target.rsplit_once('/')
+            && name.contains(NUMBER)
+            && !(folder.contains(is_unknown) || name.contains(UNKNOWN))
+        {
+            self.step.unsure = Some("a file's name cannot be known");
+            let target = format!("{folder}/{}", name.replace(NUMBER, "*"));
+            return self.step.effects.push(Effect {
+                access,
+                target,
+                reach: Reach::Search,
+                explained: true,
+            });
+        }
         match (target.contains(is_unknown), access) {
             (false, _) => {}
             (true, Access::Read) => self.step.unsure = Some("it reads a path that cannot be known"),
@@ -234,6 +254,12 @@ impl<'a> Effects<'a> {
             return self.file(Access::Write, field, Reach::Tree);
         }
         for source in sources {
+            // `cp a/. b` and `rsync a/ b` copy what is in the folder.
+            if source.ends_with('/') || matches!(file_name(&source), "." | "..") {
+                for name in self.setting.files.list(&join(&self.cwd, &source)).unwrap_or_default() {
+                    self.path(Access::Write, &format!("{}/{name}", field.text), Reach::Tree);
+                }
+            }
             // An unknown name still lands in this folder.
             let name = file_name(&source).replace(is_unknown, "?");
             let reach =
@@ -308,6 +334,11 @@ impl<'a> Effects<'a> {
             let start = word.split_at(at).0.rfind(['=', ' ']).map_or(0, |before| before + 1);
             return self.address(word.split_at(start).1, false);
         }
+        // Git's `:/path` and `:(top)path`.
+        let word = word
+            .strip_prefix(":/")
+            .or_else(|| Some(word.strip_prefix(":(")?.split_once(')')?.1))
+            .unwrap_or(word);
         let pieces = word.split(['=', ':', '@', ',']).filter(|piece| piece.len() < word.len());
         for piece in [word]
             .into_iter()
@@ -330,6 +361,15 @@ impl<'a> Effects<'a> {
             _ => path.to_owned(),
         }
     }
+}
+
+pub(crate) fn exists(setting: Setting<'_>, path: &str) -> bool {
+    let path = crate::normalise(path);
+    let (folder, name) = path.rsplit_once('/').unwrap_or_default();
+    setting
+        .files
+        .list(&format!("{folder}/"))
+        .is_none_or(|names| names.iter().any(|other| other == name))
 }
 
 /// `host:path` or a URL, as `scp`, `rsync` and `git` tell them from local paths.

@@ -121,7 +121,7 @@ impl<'a> Reading<'a> {
                 && met.is_empty()
             {
                 self.opaque = Some("its subcommand cannot be known from the text");
-            } else if next_words.any(|word| any_matches(word, &field.text)) {
+            } else if next_words.any(|word| is_one_of(word, &field.text)) {
                 if met.is_empty() {
                     self.settle_global_flags();
                 }
@@ -324,6 +324,13 @@ impl<'a> Reading<'a> {
                 );
             }
         }
+        if self.operands.is_empty()
+            && self.given == ["--help"]
+            && !self.entries.is_empty()
+            && self.tail.is_none()
+        {
+            self.class = Class::Read;
+        }
         let repeated = roles.iter().position(|(_, repeats)| *repeats).unwrap_or(roles.len());
         let trailing = roles.len().saturating_sub(repeated + 1);
         let count = self.operands.len();
@@ -345,13 +352,18 @@ impl<'a> Reading<'a> {
 
 fn starts_with(entry: &Entry, subcommands: &[String]) -> bool {
     entry.words.len() >= subcommands.len()
-        && entry.words.iter().zip(subcommands).all(|(word, given)| any_matches(word, given))
+        && entry.words.iter().zip(subcommands).all(|(word, given)| is_one_of(word, given))
 }
 
-/// `choices` has `|` between globs. Case is ignored, as `redis-cli` and `curl -X` do.
+/// `choices` has `|` between globs.
 fn any_matches(choices: &str, text: &str) -> bool {
-    choices.split('|').any(|choice| match choice.contains('*') {
-        true => WildMatch::new_case_insensitive(choice).matches(text),
-        false => choice.eq_ignore_ascii_case(text),
+    choices.split('|').any(|choice| is_one_of(&[choice], text))
+}
+
+/// Case is ignored, as `redis-cli` and `curl -X` do. A wildcard stands at one end or both.
+fn is_one_of(globs: &[&str], text: &str) -> bool {
+    globs.iter().any(|glob| match glob.starts_with('*') || glob.ends_with('*') {
+        true => WildMatch::new_case_insensitive(glob).matches(text),
+        false => glob.eq_ignore_ascii_case(text),
     })
 }

@@ -37,8 +37,8 @@ static PROGRAMS: LazyLock<HashMap<&'static str, Program>> = LazyLock::new(|| {
 /// One line of a table.
 #[derive(Debug, Default)]
 pub(super) struct Entry {
-    /// The leading operands that it is about, each with `|` between alternatives.
-    pub words: Vec<&'static str>,
+    /// The leading operands that it is about, each with its alternatives.
+    pub words: Vec<Vec<&'static str>>,
     pub conditions: Vec<&'static str>,
     pub class: Option<Class>,
     pub operands: Option<Vec<(Role, bool)>>,
@@ -70,7 +70,7 @@ macro_rules! roles {
 
 roles! {
     Text = "text", Other = "other", Read = "read", Write = "write", Edit = "edit", Delete = "delete", Copy = "copy", Move = "move", Into = "into",
-    Rewrite = "rewrite", Folder = "folder", Url = "url", Fetch = "fetch", Host = "host", Remote = "remote", Source = "source", Destination = "destination", Mirror = "mirror", Link = "link", Data = "data",
+    Rewrite = "rewrite", Folder = "folder", Url = "url", Fetch = "fetch", Host = "host", Remote = "remote", Source = "source", Destination = "destination", Mirror = "mirror", Link = "link", Revert = "revert", Data = "data",
     Pair = "pair", Command = "command", Line = "line", Script = "script", Run = "run", Code = "code", Filter = "filter", Sql = "sql", Placeholder = "placeholder",
 }
 
@@ -78,7 +78,7 @@ roles! {
 pub(crate) struct Traits(u16);
 
 impl Traits {
-    const NAMES: [&'static str; 13] = [
+    const NAMES: [&'static str; 14] = [
         "wrapper",
         "runner",
         "remote",
@@ -92,6 +92,7 @@ impl Traits {
         "appends",
         "strict",
         "global",
+        "downloads",
     ];
     pub const WRAPPER: Self = Self(1);
     pub const RUNNER: Self = Self(1 << 1);
@@ -106,6 +107,7 @@ impl Traits {
     pub const APPENDS: Self = Self(1 << 10);
     pub const STRICT: Self = Self(1 << 11);
     pub const GLOBAL: Self = Self(1 << 12);
+    pub const DOWNLOADS: Self = Self(1 << 13);
 
     pub fn has(self, other: Self) -> bool {
         self.0 & other.0 != 0
@@ -157,8 +159,10 @@ fn entry_texts(table: &'static str) -> impl Iterator<Item = (&'static str, &'sta
 impl Entry {
     fn parse(head: &'static str, body: &'static str) -> Option<Self> {
         let mut entry = Self::default();
-        (entry.conditions, entry.words) =
+        let words: Vec<&str>;
+        (entry.conditions, words) =
             head.split_whitespace().partition(|token| token.starts_with(['-', '!', '~']));
+        entry.words = words.iter().map(|word| word.split('|').collect()).collect();
         for token in body.split_whitespace() {
             if let Some(roles) = token.strip_prefix('(').and_then(|token| token.strip_suffix(')')) {
                 let role = |role: &str| {

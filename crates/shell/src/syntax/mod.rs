@@ -103,6 +103,13 @@ pub(crate) enum Part {
     /// `<(…)` or `>(…)`.
     Process(Rc<List>),
     Arithmetic(Word),
+    /// `${name#pattern}` or `${name%pattern}`, with one sign or two, and a plain pattern.
+    Trimmed {
+        name: String,
+        operator: &'static str,
+        pattern: String,
+        quoted: bool,
+    },
     /// An expansion whose value is not followed. Those nested in it still run.
     Unknown {
         inner: Word,

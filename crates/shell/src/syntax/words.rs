@@ -134,6 +134,22 @@ impl Parser<'_> {
                 _ => Part::Variable { name, quoted },
             };
         }
+        let trim = ["##", "#", "%%", "%"]
+            .into_iter()
+            .find_map(|operator| Some((operator, self.rest.strip_prefix(operator)?)));
+        if let Some((operator, rest)) = trim.filter(|_| is_name(&name) && !is_length && !is_element)
+        {
+            let length = rest.find(|character: char| {
+                !character.is_ascii_alphanumeric() && !"._-/*".contains(character)
+            });
+            if let Some((pattern, rest)) =
+                rest.split_at_checked(length.unwrap_or(0)).filter(|(_, rest)| rest.starts_with('}'))
+            {
+                self.rest = rest;
+                self.expect("}");
+                return Part::Trimmed { name, operator, pattern: pattern.to_owned(), quoted };
+            }
+        }
         let operator = [":-", ":+", ":?", ":=", "-", "+", "?", "=", "#", "%", "/", "^", ","]
             .into_iter()
             .find(|operator| self.eat(operator));

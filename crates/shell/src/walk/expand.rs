@@ -1,12 +1,14 @@
 //! Turns words into the fields that a program receives.
 
+use wildmatch::WildMatch;
+
 use super::braces;
 use super::state::{State, States, is_number};
 use super::{Input, Walker};
 use crate::Step;
 use crate::paths::file_name;
 use crate::step::{Field, NUMBER, UNKNOWN, is_unknown};
-use crate::syntax::{Form, List, Part, Word, name_length};
+use crate::syntax::{Form, List, Part, Redirect, Word, name_length};
 
 /// Variables that the shell itself keeps changing.
 const NUMBERS: &[&str] =
@@ -56,6 +58,7 @@ impl Walker<'_> {
             let is_list = matches!(part, Part::Variable { name, .. } if name == "@");
             match part {
                 Part::Variable { quoted: false, .. }
+                | Part::Trimmed { quoted: false, .. }
                 | Part::Substitution { quoted: false, .. }
                 | Part::Unknown { quoted: false, .. } => {
                     let value = if self.changed.splitting { UNKNOWN.into() } else { value };
@@ -94,6 +97,9 @@ impl Walker<'_> {
             }
             Part::Bare(text) | Part::Quoted(text) => text.clone(),
             Part::Variable { name, .. } => variable(name, state),
+            Part::Trimmed { name, operator, pattern, .. } => {
+                trimmed(&variable(name, state), operator, pattern)
+            }
             Part::Substitution { list, .. } => {
                 self.list(list, States::one(state.clone()));
                 self.familiar_output(list, state).unwrap_or_else(|| UNKNOWN.into())
@@ -126,22 +132,47 @@ impl Walker<'_> {
             return None;
         };
         let [pipeline] = chain.pipelines.as_slice() else { return None };
-        let [command] = pipeline.commands.as_slice() else { return None };
+        let command = pipeline.commands.last()?;
         let Form::Simple { assignments, words } = &command.form else { return None };
         let bare = |word| {
             if let [Part::Bare(text)] = Word::as_slice(word) { Some(text.as_str()) } else { None }
         };
-        let words: Vec<&str> = words
-            .iter()
-            .map(bare)
-            .collect::<Option<_>>()
-            .filter(|_| assignments.is_empty() && command.redirects.is_empty())?;
+        let words: Vec<&str> =
+            words.iter().map(bare).collect::<Option<_>>().filter(|_| assignments.is_empty())?;
+        let is_plain = command.redirects.is_empty();
         match words.as_slice() {
+            ["wc", "-l" | "-c" | "-w"]
+                if command
+                    .redirects
+                    .iter()
+                    .all(|redirect| matches!(redirect, Redirect::Read(_))) =>
+            {
+                Some(NUMBER.into())
+            }
+            _ if !is_plain => None,
+            ["git", "rev-parse", "--show-toplevel"] if !self.changed.files => {
+                let mut folders = std::iter::successors(Some(&*state.cwd), |folder| {
+                    Some(folder.rsplit_once('/')?.0)
+                });
+                let top = folders.find(|folder| {
+                    crate::programs::exists(self.setting, &format!("{folder}/.git"))
+                });
+                top.filter(|top| !top.is_empty() && !state.cwd.contains(is_unknown))
+                    .map(str::to_owned)
+            }
+            ["date", format]
+                if format.strip_prefix('+').is_some_and(|format| {
+                    !format.is_empty()
+                        && format.chars().all(|letter| "%FYmdHMSs_-".contains(letter))
+                }) =>
+            {
+                Some(NUMBER.into())
+            }
             ["pwd"] => Some(state.cwd.to_string()),
             ["mktemp"] | ["mktemp", "-d"] if state.get("TMPDIR").is_none() => {
                 Some(format!("{}/tmp.XXXXXXXXXX", self.setting.temp))
             }
-            ["nproc"] | ["date", "+%s"] => Some(NUMBER.into()),
+            ["nproc"] => Some(NUMBER.into()),
             _ => None,
         }
     }
@@ -199,7 +230,28 @@ fn variable(name: &str, state: &State) -> String {
     }
 }
 
-pub(super) fn tilde(text: &str, is_whole_word: bool, state: &State) -> String {
+fn trimmed(value: &str, operator: &str, pattern: &str) -> String {
+    if value.len() > 256 || pattern.len() > 32 || value.contains(is_unknown) {
+        return UNKNOWN.into();
+    }
+    let (glob, at_start) = (WildMatch::new(pattern), operator.starts_with('#'));
+    let cuts = (0..=value.len()).filter_map(|at| value.split_at_checked(at));
+    let kept = cuts.filter_map(|(start, end)| {
+        if at_start {
+            glob.matches(start).then_some(end)
+        } else {
+            glob.matches(end).then_some(start)
+        }
+    });
+    let kept = if operator.len() == 2 {
+        kept.min_by_key(|kept| kept.len())
+    } else {
+        kept.max_by_key(|kept| kept.len())
+    };
+    kept.unwrap_or(value).to_owned()
+}
+
+fn tilde(text: &str, is_whole_word: bool, state: &State) -> String {
     let (prefix, rest) = text.split_at(text.find('/').unwrap_or(text.len()));
     let folder = match prefix.trim_start_matches('~') {
         // A quote in the prefix turns the expansion off.

@@ -78,9 +78,7 @@ impl Walker<'_> {
                 // If a file cannot be opened, the command does not run.
                 outcome.failure.add(States::one(state.clone()));
             }
-            let first = self.steps.len();
             outcome.add(self.form(&command.form, state));
-            self.note_downloads(first, &redirections);
             redirections.into_iter().for_each(|step| self.push(step));
             self.input = outer;
         }

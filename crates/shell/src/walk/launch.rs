@@ -2,10 +2,10 @@
 
 use super::state::{Outcome, State};
 use super::{Context, Input, Walker};
+use crate::Step;
 use crate::paths::{is_stream, join, normalise};
-use crate::programs::{Effects, Launch, Reading, Traits};
+use crate::programs::{Effects, Launch, Reading, Traits, exists};
 use crate::step::{Field, Origin, UNKNOWN};
-use crate::{Access, Step};
 
 /// A program in one of these is taken to be what its name says.
 const SYSTEM_FOLDERS: &[&str] =
@@ -45,6 +45,13 @@ impl Walker<'_> {
             effects.unexplained(&program.text);
             effects.runs.push(join(&state.cwd, &program.text));
         }
+        if self.context.inferred
+            && [".py", ".js", ".sh", ".ts"]
+                .iter()
+                .any(|extension| program.text.ends_with(extension))
+        {
+            effects.runs.push(join(&state.cwd, &program.text));
+        }
         invocation.cwd.clone_from(&effects.cwd);
         let fed_script = self.feed_input(traits, &mut effects, !launches.is_empty());
         let Effects { mut step, cwd, runs, .. } = effects;
@@ -55,8 +62,10 @@ impl Walker<'_> {
             || program.text.starts_with([UNKNOWN, '='])
         {
             step.opaque = Some("its program cannot be known from the text");
-        } else if runs.iter().any(|file| self.downloads.contains(&normalise(file))) {
-            step.opaque = Some("it runs a file that it has just downloaded");
+        } else if program.text.contains("://")
+            || runs.iter().any(|file| self.may_be_downloaded(file))
+        {
+            step.opaque = Some("it runs a file that it may just have downloaded");
         } else if is_cmdlet(&invocation.program) || program.text.contains('\\') {
             step.opaque = Some("it looks like PowerShell, which is not read");
         }
@@ -72,8 +81,8 @@ impl Walker<'_> {
             || step.effects.iter().any(|effect| effect.explained);
         step.inferred = !stands_alone;
         step.command = Some(invocation);
+        self.changed.downloaded |= traits.has(Traits::DOWNLOADS);
         self.push(step);
-        self.note_downloads(self.steps.len().saturating_sub(1), &[]);
 
         let remote = self.context.remote || traits.has(Traits::REMOTE);
         let context = Context {
@@ -152,28 +161,19 @@ impl Walker<'_> {
         match &self.input {
             Input::File(path) if !is_stream(path) => effects.runs.push(path.to_string()),
             Input::Text(_) => {}
-            Input::Inherited if !is_shell => {}
+            Input::Inherited if !is_shell || self.context.remote => {}
             _ if traits.has(Traits::REMOTE) => {}
             _ => effects.step.opaque = Some("it runs code from its input, which cannot be known"),
         }
         text.filter(|_| is_shell)
     }
 
-    /// Remembers the files that the steps from `first` on, and their redirections, download into.
-    pub(super) fn note_downloads(&mut self, first: usize, redirections: &[Step]) {
-        let downloads = |step: &&Step| {
-            step.effects.iter().any(|effect| effect.access == Access::Host && effect.explained)
-        };
-        let Some(step) = self.steps.get(first..).unwrap_or_default().last().filter(downloads)
-        else {
-            return;
-        };
-        let written = redirections
-            .iter()
-            .chain([step])
-            .flat_map(|step| &step.effects)
-            .filter(|effect| effect.access == Access::Write);
-        self.downloads.extend(written.map(|effect| normalise(&effect.target)));
+    /// After a download, that goes for whatever has been written since, or is not there yet.
+    fn may_be_downloaded(&self, file: &str) -> bool {
+        self.changed.downloaded
+            && self.changed.files
+            && (self.written_after_download.contains(&normalise(file))
+                || !exists(self.setting, file))
     }
 }
 

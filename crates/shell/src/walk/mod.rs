@@ -33,7 +33,7 @@ pub(crate) struct Walker<'a> {
     input: Input,
     context: Context,
     changed: Changes,
-    downloads: HashSet<String>,
+    written_after_download: HashSet<String>,
 }
 
 #[derive(Default)]
@@ -69,6 +69,7 @@ struct Context {
 #[derive(Default)]
 struct Changes {
     files: bool,
+    downloaded: bool,
     programs: bool,
     splitting: bool,
     globbing: bool,
@@ -88,7 +89,7 @@ impl<'a> Walker<'a> {
             input: Input::Inherited,
             context: Context::default(),
             changed: Changes::default(),
-            downloads: HashSet::new(),
+            written_after_download: HashSet::new(),
         }
     }
 
@@ -143,6 +144,12 @@ impl<'a> Walker<'a> {
         step.inferred |= self.context.inferred;
         if self.context.remote {
             step.effects.clear();
+        }
+        if self.changed.downloaded {
+            let written =
+                step.effects.iter().filter(|effect| effect.access == crate::Access::Write);
+            self.written_after_download
+                .extend(written.map(|effect| crate::normalise(&effect.target)));
         }
         self.changed.files |= step.class != crate::Class::Read;
         if self.steps.len() >= MAX_STEPS {

@@ -29,6 +29,8 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// The wait once the store is known to be stuck, so that queued calls are not each held up in turn.
 const SHORT_PATIENCE: Duration = Duration::from_millis(100);
 
+const SOLO_WRITES: u32 = 64;
+
 pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
 
 /// Connects on first use, and again after a failure, so that a mended fault needs no restart.
@@ -51,6 +53,8 @@ struct Open {
     /// The data version, tenant and chain head of our last write. The head still holds if the
     /// version does, since any other writer changes that.
     head: Option<(i64, i64, Head)>,
+    /// Writes in a row with no other writer's in between.
+    solo_writes: u32,
     /// What the connection is set to.
     patience: Duration,
     survive_power_loss: bool,
@@ -140,7 +144,9 @@ impl Store {
         self.connect(true)?;
         let Some(open) = &mut self.open else { return Err(StoreError::Missing(self.path.clone())) };
         open.configure(self.patience, self.survive_power_loss)?;
-        let _guard = open.lock(&self.path)?;
+        // A sole writer has nobody to queue behind. SQLite's own lock still excludes a newcomer, whose
+        // first write sends this process back to the queue.
+        let _guard = (open.solo_writes < SOLO_WRITES).then(|| open.lock(&self.path)).transpose()?;
         let known = open.tenant_number(tenant)?;
         let connection = &open.connection;
 
@@ -153,6 +159,7 @@ impl Store {
             .take()
             .filter(|head| (head.0, Some(head.1)) == (version, known))
             .map(|head| head.2);
+        open.solo_writes = if head.is_some() { open.solo_writes.saturating_add(1) } else { 0 };
         if head.is_none() {
             // A newer Callgate may have migrated the store since this process last wrote.
             migrate::format(connection, MIGRATIONS)?;
@@ -228,6 +235,7 @@ impl Open {
             identity,
             tenant: None,
             head: None,
+            solo_writes: 0,
             patience,
             survive_power_loss: false,
         };

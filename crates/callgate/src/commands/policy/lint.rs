@@ -25,7 +25,8 @@ pub(super) fn execute(loaded: &Loaded, options: &Options) -> Result<(), Failure>
         .iter()
         .map(|(server, definition)| KnownTool { server, definition: definition.root() })
         .collect();
-    let warnings = loaded.rules.lint(&tools);
+    let warnings =
+        loaded.rules.lint(&tools, &loaded.place.project, &loaded.config.system.machine());
 
     let mut out = anstream::stdout().lock();
     for warning in &warnings {

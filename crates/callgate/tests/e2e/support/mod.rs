@@ -59,6 +59,7 @@ impl World {
         ["README.md", "web/app.js", "private/a.txt"]
             .iter()
             .for_each(|name| drop(self.write(&format!("project/{name}"), "text")));
+        self.write("template/.claude/settings.json", "{}");
         fs::create_dir(self.path("project/out")).unwrap();
         self.link("project/link", "private");
         self
