@@ -49,7 +49,13 @@ impl Object {
     pub fn with(mut self, key: &'static str, value: impl Field) -> Self {
         let start = self.values.len();
         value.write(&mut self.values);
-        let at = self.fields.partition_point(|(other, _)| *other < key);
+        // Most keys arrive in order, so the search starts from the end.
+        let is_before = |other: &str| other.bytes().lt(key.bytes());
+        let at = self
+            .fields
+            .iter()
+            .rposition(|(other, _)| is_before(other))
+            .map_or(0, |before| before + 1);
         self.fields.insert(at, (key, start..self.values.len()));
         self
     }
@@ -59,7 +65,7 @@ impl Object {
     }
 
     pub fn to_json(&self) -> String {
-        let mut text = String::with_capacity(self.values.len() + 16 * self.fields.len());
+        let mut text = String::with_capacity(self.values.len() + 20 * self.fields.len());
         self.write(&mut text);
         text
     }

@@ -15,7 +15,9 @@ use clap::Subcommand;
 use crate::failure::Failure;
 use crate::options::Options;
 
+// Deferring builds only the chosen command's flags, which shortens every start.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Run an MCP server behind the gate
     Run(run::Run),

@@ -81,6 +81,8 @@ pub fn run(gate: Gate, setup: Setup, launch: Launch<'_>) -> io::Result<i32> {
     let Launch { max_message, signals, .. } = launch;
     proxy.spawn(move |proxy| proxy.read_client(&from_client, max_message))?;
     proxy.spawn(move |proxy| proxy.read_server(&from_server, max_message))?;
+    // An exit or a signal keeps until these threads look, so a first request need not wait for them.
+    thread::sleep(Duration::from_millis(3));
     proxy.spawn(move |proxy| proxy.tell(Event::ServerExited(server.wait().ok())))?;
     proxy.spawn(move |proxy| signals.forward(|signal| proxy.tell(Event::Signal(signal))))?;
     Ok(Supervisor::new(&proxy, inbox).run(family))
@@ -161,7 +163,8 @@ impl Proxy {
 
 fn read_frames(mut pipe: &File, max_message: usize, mut deliver: impl FnMut(Frame)) {
     let mut framer = Framer::new(max_message);
-    let mut buffer = vec![0; 64 << 10];
+    // Large enough to come as fresh pages, which are not touched until they are needed.
+    let mut buffer = vec![0; 256 << 10];
     loop {
         match pipe.read(&mut buffer) {
             Err(error) if error.kind() == ErrorKind::Interrupted => {}

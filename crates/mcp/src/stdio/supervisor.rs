@@ -110,8 +110,8 @@ impl<'a> Supervisor<'a> {
             gate.write_results();
             self.needless_looks = 0;
         }
-        self.needless_looks = (self.needless_looks + 1).min(80);
-        let slack = Duration::from_millis(self.needless_looks / 8);
+        self.needless_looks = (self.needless_looks + 1).min(40);
+        let slack = Duration::from_millis(self.needless_looks / 4);
         results_due.store(false, Ordering::SeqCst);
         gate.results_due()
             .map(|due| due + slack)

@@ -11,7 +11,7 @@ mod tools;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use rusqlite::config::DbConfig;
@@ -39,6 +39,8 @@ pub struct Store {
     clock: Clock,
     open: Option<Open>,
     generation: u64,
+    /// When the file was last seen to be in place.
+    looked: Instant,
     patience: Duration,
     survive_power_loss: bool,
 }
@@ -86,6 +88,7 @@ impl Store {
             clock,
             open: None,
             generation: 0,
+            looked: Instant::now(),
             patience: PATIENCE,
             survive_power_loss: false,
         }
@@ -189,7 +192,18 @@ impl Store {
 
     fn connect(&mut self, create: bool) -> Result<&mut Open, StoreError> {
         // Records written to a file that has been deleted would be lost.
-        let identity = files::identity(&self.path);
+        // In a burst one look a millisecond is enough: had the deletion come that much later, it
+        // would have taken the same records with it.
+        let is_in_burst = |open: &&Open| {
+            open.solo_writes >= SOLO_WRITES && self.looked.elapsed() < Duration::from_millis(1)
+        };
+        let identity = match self.open.as_ref().filter(is_in_burst) {
+            Some(open) => open.identity,
+            None => {
+                self.looked = Instant::now();
+                files::identity(&self.path)
+            }
+        };
         self.generation +=
             u64::from(self.open.as_ref().is_some_and(|open| open.identity != identity));
         let open = match self.open.take().filter(|open| open.identity == identity) {
