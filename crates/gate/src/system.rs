@@ -55,6 +55,10 @@ pub(crate) fn native_path(path: &str) -> PathBuf {
 }
 
 impl Files for RealDisk {
+    fn exists(&self, path: &str) -> bool {
+        native_path(path).exists()
+    }
+
     fn is_folder(&self, path: &str) -> bool {
         native_path(path).is_dir()
     }

@@ -21,6 +21,7 @@ pub const MAX_STEPS: usize = 50_000;
 
 /// Paths are absolute and use `/`.
 pub trait Files {
+    fn exists(&self, path: &str) -> bool;
     fn is_folder(&self, path: &str) -> bool;
     /// The names in a folder. None if there are too many to follow.
     fn list(&self, folder: &str) -> Option<Vec<String>>;

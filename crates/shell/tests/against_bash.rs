@@ -116,6 +116,10 @@ const DAMAGE: &[&str] = &[
 struct Nothing;
 
 impl Files for Nothing {
+    fn exists(&self, _: &str) -> bool {
+        false
+    }
+
     fn is_folder(&self, _: &str) -> bool {
         false
     }

@@ -1,22 +1,26 @@
 //! Builds a call's steps from its declarations and its shell commands.
 
 use callgate_json::{Json, Kind};
-use callgate_shell::{Location, Setting, locate, normalise};
+use callgate_shell::{Location, MAX_STEPS, Setting, locate, normalise};
 
 use super::{
     Access, Class, Declaration, Effect, Facts, Knowledge, Reach, Role, Spelling, Step, sql,
 };
 use crate::{Call, Machine};
 
+/// Each command has its own budget, so their number is bounded too.
+const MAX_COMMANDS: usize = 256;
+
 pub(super) struct Gatherer<'a> {
     pub call: &'a Call<'a>,
     pub machine: &'a Machine<'a>,
     pub facts: Facts,
+    commands_read: usize,
 }
 
 impl<'a> Gatherer<'a> {
     pub fn new(call: &'a Call<'a>, machine: &'a Machine<'a>) -> Self {
-        Self { call, machine, facts: Facts::default() }
+        Self { call, machine, facts: Facts::default(), commands_read: 0 }
     }
 
     pub fn tool(&mut self, name: &str, knowledge: &Knowledge<'_>) {
@@ -147,7 +151,18 @@ impl<'a> Gatherer<'a> {
         }
     }
 
+    pub fn may_read_command(&self) -> bool {
+        self.commands_read < MAX_COMMANDS && self.facts.steps.len() <= MAX_STEPS
+    }
+
     pub fn shell(&mut self, command: &str, cwd: &str) {
+        if !self.may_read_command() {
+            self.facts.over_limit = Some(format!(
+                "the call holds more than {MAX_COMMANDS} commands or {MAX_STEPS} steps, which is the limit"
+            ));
+            return;
+        }
+        self.commands_read += 1;
         let temp = self.machine.temp.first().map_or("/tmp", String::as_str);
         let steps = match callgate_shell::read(
             command,
@@ -204,11 +219,12 @@ impl<'a> Gatherer<'a> {
             self.add(step, access, normalise(&absolute), reach, true);
         }
         self.add(step, access, absolute.clone(), reach, true);
-        step.effects.dedup_by(|later, earlier| {
-            later.target == earlier.target
-                && later.access == earlier.access
-                && earlier.aliases.len() >= later.aliases.len()
-        });
+        if let Some([plain, real]) = step.effects.get(first..)
+            && plain.target == real.target
+            && real.aliases.is_empty()
+        {
+            step.effects.pop();
+        }
 
         let bases = [cwd].into_iter().chain(
             self.call.project.roots.iter().chain(self.call.server_folders).map(String::as_str),

@@ -21,7 +21,8 @@ pub struct Facts {
     pub over_limit: Option<String>,
 }
 
-/// The unit that is judged. A call gets the strictest verdict among its steps.
+/// The unit that is judged: the shell reader's kind of step, with its paths resolved. A call gets the
+/// strictest verdict among its steps.
 #[derive(Clone, Debug, Default)]
 pub struct Step {
     pub command: Option<Invocation>,

@@ -89,7 +89,9 @@ impl Gatherer<'_> {
 
 impl Sniffer<'_, '_> {
     fn value(&mut self, key: &str, value: Json<'_>, parent: Json<'_>) {
-        if matches!(value.kind(), Kind::Null | Kind::Bool | Kind::Number) {
+        if matches!(value.kind(), Kind::Null | Kind::Bool | Kind::Number)
+            || self.gatherer.facts.over_limit.is_some()
+        {
             return;
         }
         let last_word = if key.bytes().all(|byte| byte.is_ascii_lowercase()) {
@@ -112,6 +114,7 @@ impl Sniffer<'_, '_> {
             let commands = if is_list_of_lines { value.items().collect() } else { vec![value] };
             commands
                 .into_iter()
+                .take(1024)
                 .filter_map(|command| command_line(command, &argv))
                 .for_each(|line| self.command(&line, parent, true));
         } else if let Some(text) = value.as_str() {
@@ -157,7 +160,7 @@ impl Sniffer<'_, '_> {
                 && sql::is_plainly_sql(text))
         {
             self.gatherer.facts.steps.push(Step { class: sql::class(text), ..Step::default() });
-        } else if self.by_looks && !is_prose {
+        } else if self.by_looks && !is_prose && self.gatherer.may_read_command() {
             let first_word = text.split(' ').next().unwrap_or_default();
             if matches!(key, "script" | "shell" | "bash")
                 || (is_line && !is_word && is_known_program(first_word))

@@ -23,6 +23,10 @@ impl Sources for Texts<'_> {
 struct Empty;
 
 impl Files for Empty {
+    fn exists(&self, _: &str) -> bool {
+        false
+    }
+
     fn is_folder(&self, _: &str) -> bool {
         false
     }

@@ -7,6 +7,9 @@ use crate::paths::{file_name, is_stream, join};
 use crate::step::{Field, NUMBER, Origin, UNKNOWN, is_unknown};
 use crate::{Access, Class, Effect, Reach, Setting, Step};
 
+/// Past this many in a step, folders are no longer listed.
+const MAX_EFFECTS: usize = 20_000;
+
 /// A step under construction.
 pub(crate) struct Effects<'a> {
     pub step: Step,
@@ -88,6 +91,7 @@ impl<'a> Effects<'a> {
     fn value(&mut self, role: Role, field: &Field, launches: &mut Vec<Launch>) {
         let text = field.text.as_str();
         match role {
+            Role::Folder if self.cwd.len() + text.len() > 4096 => self.cwd = format!("/{UNKNOWN}"),
             Role::Folder => {
                 self.unexplained(text);
                 self.cwd = join(&self.cwd, text);
@@ -95,7 +99,7 @@ impl<'a> Effects<'a> {
             Role::Text | Role::Placeholder | Role::Command | Role::Line => {}
             Role::Other => self.unexplained(text),
             Role::Revert => {
-                if exists(self.setting, &join(&self.cwd, text)) {
+                if self.setting.files.exists(&join(&self.cwd, text)) {
                     self.step.class = Class::Destructive;
                 }
                 self.unexplained(text);
@@ -126,12 +130,9 @@ impl<'a> Effects<'a> {
                 } else {
                     text.rsplit_once('/').map_or(".", |(folder, _)| folder)
                 };
-                for source in self
-                    .sources
-                    .clone()
-                    .iter()
-                    .filter(|source| !source.starts_with('/') && folder != ".")
-                {
+                for source in self.sources.clone().iter().filter(|source| {
+                    !source.starts_with('/') && folder != "." && folder.len() <= 4096
+                }) {
                     self.path(Access::Read, &format!("{folder}/{source}"), Reach::Tree);
                 }
                 self.destination(field);
@@ -253,10 +254,16 @@ impl<'a> Effects<'a> {
         if !is_folder || sources.is_empty() {
             return self.file(Access::Write, field, Reach::Tree);
         }
+        if sources.len().saturating_mul(field.text.len()) > crate::MAX_COMMAND_BYTES {
+            return self.file(Access::Write, field, Reach::Tree);
+        }
         for source in sources {
             // `cp a/. b` and `rsync a/ b` copy what is in the folder.
             if source.ends_with('/') || matches!(file_name(&source), "." | "..") {
-                for name in self.setting.files.list(&join(&self.cwd, &source)).unwrap_or_default() {
+                let names = (self.step.effects.len() < MAX_EFFECTS)
+                    .then(|| self.setting.files.list(&join(&self.cwd, &source)))
+                    .flatten();
+                for name in names.unwrap_or_else(|| vec![UNKNOWN.into()]) {
                     self.path(Access::Write, &format!("{}/{name}", field.text), Reach::Tree);
                 }
             }
@@ -361,15 +368,6 @@ impl<'a> Effects<'a> {
             _ => path.to_owned(),
         }
     }
-}
-
-pub(crate) fn exists(setting: Setting<'_>, path: &str) -> bool {
-    let path = crate::normalise(path);
-    let (folder, name) = path.rsplit_once('/').unwrap_or_default();
-    setting
-        .files
-        .list(&format!("{folder}/"))
-        .is_none_or(|names| names.iter().any(|other| other == name))
 }
 
 /// `host:path` or a URL, as `scp`, `rsync` and `git` tell them from local paths.

@@ -22,6 +22,11 @@ pub(super) fn read(effects: &mut Effects<'_>, arguments: &[Field]) -> Vec<Launch
     if expression.iter().any(|field| matches!(field.text.as_str(), "-files0-from" | "-D")) {
         starts.push(Field::unknown());
     }
+    let size = |fields: &[Field]| fields.iter().map(|field| field.text.len() + 16).sum::<usize>();
+    if expression.len() > 512 || size(&starts).saturating_mul(size(expression)) > 64 << 20 {
+        effects.step.opaque = Some("its search is too long to follow");
+        return Vec::new();
+    }
     starts.iter().for_each(|start| effects.file(Access::Read, start, Reach::Itself));
     effects.step.class = Class::Read;
     if expression.iter().any(|field| field.may_split) {

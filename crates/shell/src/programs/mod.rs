@@ -5,7 +5,7 @@ mod find;
 mod reading;
 mod table;
 
-pub(crate) use self::effects::{Effects, Launch, exists};
+pub(crate) use self::effects::{Effects, Launch};
 pub(crate) use self::reading::Reading;
 pub(crate) use self::table::Traits;
 pub use self::table::is_known_program;

@@ -9,6 +9,9 @@ use crate::paths::file_name;
 use crate::step::{Field, UNKNOWN, is_unknown};
 use crate::{Class, Flag, Invocation, Operand};
 
+/// Conditions look through the flags for each operand, so their number is bounded.
+const MAX_FLAGS: usize = 2048;
+
 pub(crate) struct Reading<'a> {
     pub invocation: Invocation,
     pub class: Class,
@@ -51,6 +54,9 @@ impl<'a> Reading<'a> {
         };
         reading.activate();
         reading.sort(arguments);
+        if reading.invocation.flags.len() > MAX_FLAGS {
+            reading.opaque = Some("it has too many flags to follow");
+        }
         reading.conclude(arguments);
         reading
     }
@@ -71,6 +77,9 @@ impl<'a> Reading<'a> {
     fn sort(&mut self, arguments: &'a [Field]) {
         let (mut rest, mut options_ended, mut may_be_value) = (arguments, false, false);
         while let Some((field, after)) = rest.split_first() {
+            if self.invocation.flags.len() > MAX_FLAGS {
+                break;
+            }
             let text = field.text.as_str();
             let is_option = !options_ended
                 && text.len() > 1
@@ -133,8 +142,9 @@ impl<'a> Reading<'a> {
                 return None;
             }
         }
-        let role = self
-            .roles()
+        // No table starts a wrapped command later than this.
+        let roles = if self.operands.len() < 3 { self.roles() } else { &[] };
+        let role = roles
             .get(self.operands.len())
             .map(|(role, _)| *role)
             .filter(|role| matches!(role, Role::Command | Role::Line));
@@ -169,7 +179,8 @@ impl<'a> Reading<'a> {
         }
         let mut letters = text.get(1..).unwrap_or_default().chars();
         let mut may_take_value = false;
-        while let Some(letter) = letters.next() {
+        while let Some(letter) = letters.next().filter(|_| self.invocation.flags.len() <= MAX_FLAGS)
+        {
             let name: String = text.chars().take(1).chain([letter]).collect();
             let remainder = letters.as_str();
             if !letter.is_ascii_alphanumeric() && self.option(&name).is_none() {
@@ -186,8 +197,7 @@ impl<'a> Reading<'a> {
                 );
             }
             may_take_value = self.flag(&name, None, text.len() <= 4, rest);
-            if may_take_value && remainder.contains('/') && letters.as_str().len() + 2 == text.len()
-            {
+            if may_take_value && remainder.len() + 2 == text.len() && remainder.contains('/') {
                 self.values.push((Role::Other, Cow::Owned(Field::known(remainder))));
                 return false;
             }

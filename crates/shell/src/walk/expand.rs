@@ -23,6 +23,7 @@ struct Draft {
     /// Quotes make a field even if it is empty.
     exists: bool,
     is_pattern: bool,
+    has_bracket: bool,
 }
 
 impl Walker<'_> {
@@ -150,13 +151,14 @@ impl Walker<'_> {
                 Some(NUMBER.into())
             }
             _ if !is_plain => None,
-            ["git", "rev-parse", "--show-toplevel"] if !self.changed.files => {
+            ["git", "rev-parse", "--show-toplevel"]
+                if !self.changed.files && state.cwd.len() <= 4096 =>
+            {
                 let mut folders = std::iter::successors(Some(&*state.cwd), |folder| {
                     Some(folder.rsplit_once('/')?.0)
                 });
-                let top = folders.find(|folder| {
-                    crate::programs::exists(self.setting, &format!("{folder}/.git"))
-                });
+                let top =
+                    folders.find(|folder| self.setting.files.exists(&format!("{folder}/.git")));
                 top.filter(|top| !top.is_empty() && !state.cwd.contains(is_unknown))
                     .map(str::to_owned)
             }
@@ -209,9 +211,8 @@ impl Walker<'_> {
 impl Draft {
     fn push_unquoted(&mut self, text: String) {
         self.exists |= !text.is_empty();
-        let closes_bracket =
-            text.contains(']') && (text.contains('[') || self.field.text.contains('['));
-        self.is_pattern |= closes_bracket || text.contains(['*', '?']);
+        self.has_bracket |= text.contains('[');
+        self.is_pattern |= (self.has_bracket && text.contains(']')) || text.contains(['*', '?']);
         if self.field.text.is_empty() {
             self.field.text = text
         } else {

@@ -4,7 +4,7 @@ use super::state::{Outcome, State};
 use super::{Context, Input, Walker};
 use crate::Step;
 use crate::paths::{is_stream, join, normalise};
-use crate::programs::{Effects, Launch, Reading, Traits, exists};
+use crate::programs::{Effects, Launch, Reading, Traits};
 use crate::step::{Field, Origin, UNKNOWN};
 
 /// A program in one of these is taken to be what its name says.
@@ -173,7 +173,7 @@ impl Walker<'_> {
         self.changed.downloaded
             && self.changed.files
             && (self.written_after_download.contains(&normalise(file))
-                || !exists(self.setting, file))
+                || !self.setting.files.exists(file))
     }
 }
 

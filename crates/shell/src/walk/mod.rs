@@ -17,7 +17,7 @@ use crate::step::is_unknown;
 use crate::syntax::{self, Command};
 use crate::{MAX_DEPTH, MAX_STEPS, Setting, Step, TooComplex};
 
-/// Bytes of expanded words, with a fixed charge for each command. Loops and variables could
+/// Bytes of expanded words, with a fixed charge for each command and effect. Loops and variables could
 /// otherwise multiply a short text without bound.
 const BUDGET: usize = 16 << 20;
 
@@ -151,6 +151,7 @@ impl<'a> Walker<'a> {
             self.written_after_download
                 .extend(written.map(|effect| crate::normalise(&effect.target)));
         }
+        self.spend(128 * step.effects.len());
         self.changed.files |= step.class != crate::Class::Read;
         if self.steps.len() >= MAX_STEPS {
             self.exceeded = Some(TooComplex::Work);
