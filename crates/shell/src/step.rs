@@ -84,6 +84,8 @@ pub enum Reach {
     Tree,
     /// The last part is a name glob, sought at any depth in the folder before it.
     Search,
+    /// Each `*` in the last part stands for some number.
+    Numbered,
 }
 
 /// Ordered by how much harm a step may do.

@@ -88,6 +88,17 @@ fn a_protected_folder_that_is_a_link_is_protected_under_its_real_name() {
 }
 
 #[test]
+fn an_unknown_number_in_a_name_is_suspect_only_where_a_rule_names_one() {
+    let world =
+        World::new("default = 'allow'\n[[rule]]\ndecision = 'deny'\npath = 'backup-2024/**'");
+    assert_eq!(
+        ["rm -r backup-$((2000 + 24))", "rm -r scratch-$$"]
+            .map(|command| world.check_shell(command)),
+        ["ask", "allow"]
+    );
+}
+
+#[test]
 fn undeclared_tools_trigger_deny_and_ask_rules_but_earn_no_allow() {
     let world = World::new(&format!("include = 'builtin:starter'\n{PRIVATE}")).furnished();
     for (arguments, expected) in [

@@ -131,11 +131,12 @@ impl PathPattern {
         if matches(false) {
             return if matches(true) { Truth::Yes } else { Truth::Doubt };
         }
-        if reach == Reach::Search && self.may_be_found(path.folded(), anchors) {
-            Truth::Suspect
-        } else {
-            Truth::No
-        }
+        let may_match = match reach {
+            Reach::Search => self.may_be_found(path.folded(), anchors),
+            Reach::Numbered => self.may_be_numbered(path.folded(), anchors),
+            Reach::Itself | Reach::Tree => false,
+        };
+        if may_match { Truth::Suspect } else { Truth::No }
     }
 
     /// For `allow` and `except`: whether the path surely matches.
@@ -206,6 +207,25 @@ impl PathPattern {
                 .bases(anchors)
                 .iter()
                 .any(|base| test(if exactly { &base.exact } else { base.folded() }))
+    }
+
+    /// Whether the pattern has a name with a number in it that the path's last part could be.
+    fn may_be_numbered(&self, path: &str, anchors: &Anchors) -> bool {
+        let (folder, name) = path.rsplit_once('/').unwrap_or_default();
+        let letters = |text: &str| {
+            text.replace(
+                |character: char| character.is_ascii_digit() || "*-_".contains(character),
+                "",
+            )
+        };
+        let could_be = |part: &str| {
+            part.contains(|digit: char| digit.is_ascii_digit()) && letters(part) == letters(name)
+        };
+        let is_anywhere = matches!(self.folded.first(), Some(Segment::AnyDepth))
+            || (self.anchor == Anchor::Project && anchors.roots.is_empty());
+        fold(&self.text).split('/').any(could_be)
+            && (is_anywhere
+                || self.any_base(anchors, false, |base| holds(&self.folded, base, folder)))
     }
 
     /// Whether a search of a folder for a name glob, as by `find -name`, could turn up a match.

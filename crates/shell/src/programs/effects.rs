@@ -228,11 +228,21 @@ impl<'a> Effects<'a> {
             && !(folder.contains(is_unknown) || name.contains(UNKNOWN))
         {
             self.step.unsure = Some("a file's name cannot be known");
+            // The command that gives the number may fail, and leave nothing in its place.
+            let without = name.replace(NUMBER, "");
+            if !without.is_empty() || access == Access::Delete {
+                self.step.effects.push(Effect {
+                    access,
+                    target: format!("{folder}/{without}"),
+                    reach,
+                    explained: false,
+                });
+            }
             let target = format!("{folder}/{}", name.replace(NUMBER, "*"));
             return self.step.effects.push(Effect {
                 access,
                 target,
-                reach: Reach::Search,
+                reach: Reach::Numbered,
                 explained: true,
             });
         }

@@ -93,10 +93,7 @@ impl<'a> Reading<'a> {
                 self.given.push("--".into());
             } else if is_option {
                 may_be_value = self.flags(field, &mut rest);
-            } else if text.starts_with('+')
-                && self.invocation.program == "cargo"
-                && self.invocation.operands.is_empty()
-            {
+            } else if self.is_no_operand(text) {
                 continue;
             } else if from_here.len() == arguments.len()
                 && self.invocation.program.ends_with("tar")
@@ -107,6 +104,17 @@ impl<'a> Reading<'a> {
                 self.tail = Some((role, from_here));
             }
         }
+    }
+
+    /// `cargo +nightly`, `env -`, and the empty suffix of `sed -i ''` on macOS.
+    fn is_no_operand(&self, text: &str) -> bool {
+        self.invocation.operands.is_empty()
+            && match self.invocation.program.as_str() {
+                "cargo" => text.starts_with('+'),
+                "env" => text == "-",
+                "sed" => text.is_empty() && self.given.last().is_some_and(|flag| flag == "-i"),
+                _ => false,
+            }
     }
 
     /// Returns the operand's role if a wrapped command starts with it.

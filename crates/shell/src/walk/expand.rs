@@ -162,14 +162,7 @@ impl Walker<'_> {
                 top.filter(|top| !top.is_empty() && !state.cwd.contains(is_unknown))
                     .map(str::to_owned)
             }
-            ["date", format]
-                if format.strip_prefix('+').is_some_and(|format| {
-                    !format.is_empty()
-                        && format.chars().all(|letter| "%FYmdHMSs_-".contains(letter))
-                }) =>
-            {
-                Some(NUMBER.into())
-            }
+            ["date", format] if is_numeric_format(format) => Some(NUMBER.into()),
             ["pwd"] => Some(state.cwd.to_string()),
             ["mktemp"] | ["mktemp", "-d"] if state.get("TMPDIR").is_none() => {
                 Some(format!("{}/tmp.XXXXXXXXXX", self.setting.temp))
@@ -229,6 +222,16 @@ fn variable(name: &str, state: &State) -> String {
         None if name == "PWD" => state.cwd.to_string(),
         None => UNKNOWN.into(),
     }
+}
+
+/// A format for `date` such as `+%Y%m%d-%H%M`.
+fn is_numeric_format(format: &str) -> bool {
+    let is_numeric = |field: &str| {
+        field
+            .strip_prefix(|letter| "FYmdHMSs".contains(letter))
+            .is_some_and(|rest| matches!(rest, "" | "-" | "_"))
+    };
+    format.strip_prefix("+%").is_some_and(|fields| fields.split('%').all(is_numeric))
 }
 
 fn trimmed(value: &str, operator: &str, pattern: &str) -> String {
