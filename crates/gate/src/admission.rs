@@ -68,10 +68,6 @@ impl Permit {
 }
 
 impl Running {
-    pub fn decision_id(&self) -> &str {
-        &self.ids.decision
-    }
-
     pub fn fingerprint(&self) -> Fingerprint {
         self.fingerprint
     }

@@ -15,16 +15,15 @@ use crate::id::IdKey;
 use crate::message::Request;
 
 const DEADLINE: Duration = Duration::from_secs(10);
-const TRIES: u8 = 3;
+const TRIES: u32 = 3;
 
 #[derive(Default)]
 pub(super) struct Roots {
     offered: bool,
     /// How many requests have been sent. Their ids follow on from `Setup::first_own_id`.
     sent: u32,
-    /// Answers to requests before this one are out of date.
+    /// The first try of the question now open. Answers to earlier requests are out of date.
     current: u32,
-    tries: u8,
     pub deadline: Option<Instant>,
 }
 
@@ -39,7 +38,7 @@ impl Connection {
             "notifications/initialized" | "notifications/roots/list_changed"
                 if self.roots.offered =>
             {
-                (self.roots.current, self.roots.tries) = (self.roots.sent, 0);
+                self.roots.current = self.roots.sent;
                 self.ask_for_roots(now);
             }
             _ => {}
@@ -48,7 +47,7 @@ impl Connection {
 
     pub(super) fn retry_roots(&mut self, now: Instant) {
         if self.roots.deadline.take_if(|deadline| *deadline <= now).is_some()
-            && self.roots.tries < TRIES
+            && self.roots.sent - self.roots.current < TRIES
         {
             self.ask_for_roots(now);
         }
@@ -57,7 +56,6 @@ impl Connection {
     fn ask_for_roots(&mut self, now: Instant) {
         let id = u64::from(self.setup.first_own_id) + u64::from(self.roots.sent);
         self.roots.sent = self.roots.sent.saturating_add(1);
-        self.roots.tries += 1;
         self.roots.deadline = Some(now + DEADLINE);
         self.outputs.push_back(Output::ToClient(format!(
             r#"{{"jsonrpc":"2.0","id":{id},"method":"roots/list"}}"#

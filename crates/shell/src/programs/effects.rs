@@ -231,20 +231,10 @@ impl<'a> Effects<'a> {
             // The command that gives the number may fail, and leave nothing in its place.
             let without = name.replace(NUMBER, "");
             if !without.is_empty() || access == Access::Delete {
-                self.step.effects.push(Effect {
-                    access,
-                    target: format!("{folder}/{without}"),
-                    reach,
-                    explained: false,
-                });
+                self.add(access, format!("{folder}/{without}"), reach, false);
             }
             let target = format!("{folder}/{}", name.replace(NUMBER, "*"));
-            return self.step.effects.push(Effect {
-                access,
-                target,
-                reach: Reach::Numbered,
-                explained: true,
-            });
+            return self.add(access, target, Reach::Numbered, true);
         }
         match (target.contains(is_unknown), access) {
             (false, _) => {}
@@ -253,7 +243,7 @@ impl<'a> Effects<'a> {
                 self.step.opaque = Some("what it writes or deletes cannot be known from the text")
             }
         }
-        self.step.effects.push(Effect { access, target, reach, explained: true });
+        self.add(access, target, reach, true);
     }
 
     fn destination(&mut self, field: &Field) {
@@ -261,10 +251,8 @@ impl<'a> Effects<'a> {
         let is_folder = sources.len() > 1
             || field.text.ends_with('/')
             || self.setting.files.is_folder(&join(&self.cwd, &field.text));
-        if !is_folder || sources.is_empty() {
-            return self.file(Access::Write, field, Reach::Tree);
-        }
-        if sources.len().saturating_mul(field.text.len()) > crate::MAX_COMMAND_BYTES {
+        let is_too_long = sources.len().saturating_mul(field.text.len()) > crate::MAX_COMMAND_BYTES;
+        if !is_folder || sources.is_empty() || is_too_long {
             return self.file(Access::Write, field, Reach::Tree);
         }
         for source in sources {
@@ -289,22 +277,12 @@ impl<'a> Effects<'a> {
         for location in locate(text) {
             match location {
                 Location::File(path) if explained => self.path(Access::Read, &path, Reach::Itself),
-                Location::File(path) => self.step.effects.push(Effect {
-                    access: Access::Any,
-                    target: path,
-                    reach: Reach::Itself,
-                    explained,
-                }),
+                Location::File(path) => self.add(Access::Any, path, Reach::Itself, explained),
                 Location::Host(target) => {
                     if explained && target.contains(is_unknown) {
                         self.step.unsure = Some("it contacts a host that cannot be known");
                     }
-                    self.step.effects.push(Effect {
-                        access: Access::Host,
-                        target,
-                        reach: Reach::Itself,
-                        explained,
-                    });
+                    self.add(Access::Host, target, Reach::Itself, explained);
                 }
             }
         }
@@ -363,13 +341,12 @@ impl<'a> Effects<'a> {
             .filter(|piece| !piece.trim_matches(is_unknown).is_empty() && !is_stream(piece))
         {
             let target = join(&self.cwd, &self.with_home(piece));
-            self.step.effects.push(Effect {
-                access: Access::Any,
-                target,
-                reach: Reach::Itself,
-                explained: false,
-            });
+            self.add(Access::Any, target, Reach::Itself, false);
         }
+    }
+
+    fn add(&mut self, access: Access, target: String, reach: Reach, explained: bool) {
+        self.step.effects.push(Effect { access, target, reach, explained });
     }
 
     fn with_home(&self, path: &str) -> String {
