@@ -1,5 +1,5 @@
 // Drives a server with an official TypeScript client, and prints what the client returned.
-// Usage: node client.js PLAN, where PLAN is JSON: {sdk, era, command, calls}.
+// Usage: node client.js PLAN, where PLAN is JSON: {sdk, era, command, calls, answers}.
 
 const plan = JSON.parse(process.argv[2]);
 const [{ Client }, { StdioClientTransport }] = await Promise.all(
@@ -9,7 +9,14 @@ const [{ Client }, { StdioClientTransport }] = await Promise.all(
 );
 
 const options = plan.era === "auto" ? { versionNegotiation: { mode: "auto" } } : {};
-const client = new Client({ name: plan.sdk, version: "1" }, options);
+const capabilities = plan.answers.length > 0 ? { elicitation: {} } : {};
+const client = new Client({ name: plan.sdk, version: "1" }, { ...options, capabilities });
+const questions = [];
+if (capabilities.elicitation) {
+  const method =
+    plan.sdk === "ts1" ? (await import("@modelcontextprotocol/sdk/types.js")).ElicitRequestSchema : "elicitation/create";
+  client.setRequestHandler(method, ({ params }) => plan.answers[questions.push(params.message) - 1]);
+}
 const [command, ...args] = plan.command;
 await client.connect(new StdioClientTransport({ command, args, env: process.env }));
 
@@ -27,5 +34,5 @@ const results = [];
 for (const call of plan.calls) {
   results.push(await perform(call).catch(({ code, data }) => ({ thrown: { code, data } })));
 }
-console.log(JSON.stringify({ version: client.getNegotiatedProtocolVersion?.(), tools, results }));
+console.log(JSON.stringify({ version: client.getNegotiatedProtocolVersion?.(), tools, results, questions }));
 await client.close();

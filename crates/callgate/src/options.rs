@@ -1,14 +1,18 @@
 //! The flags that every command takes.
 
+use std::fmt::Display;
+use std::io::Write;
 use std::sync::Arc;
 
-use callgate_gate::{Config, Home, derive_session};
-use callgate_policy::Caller;
-use callgate_store::Store;
+use callgate_gate::{Config, Gate, GateError, Home, derive_session, os_user};
+use callgate_policy::{Caller, DEFAULT_TENANT, Project};
+use callgate_store::{Person, Reader, Store, StoreError, Transaction};
 use clap::Args;
+use serde_json::Value;
 
 use crate::failure::Failure;
-use crate::terminal;
+use crate::place::{Place, RootFlag};
+use crate::terminal::{self, Safe};
 
 #[derive(Args)]
 #[command(next_help_heading = "Common options")]
@@ -22,7 +26,7 @@ pub struct Options {
     /// The acting agent [default: the client's own name]
     #[arg(long, global = true, env = "CALLGATE_AGENT", value_name = "NAME")]
     agent: Option<String>,
-    /// The agent's role
+    /// The agent's role, or that of whoever approves
     #[arg(long, global = true, env = "CALLGATE_ROLE", value_name = "NAME")]
     role: Option<String>,
     /// Whose ledger and requests to use [default: local]
@@ -34,9 +38,31 @@ pub struct Options {
     /// The job that the work belongs to
     #[arg(long, global = true, env = "CALLGATE_RUN", value_name = "ID")]
     run: Option<String>,
+    /// A token from `callgate delegate`, to act under
+    #[arg(
+        long,
+        global = true,
+        env = "CALLGATE_DELEGATION",
+        hide_env_values = true,
+        value_name = "TOKEN"
+    )]
+    delegation: Option<String>,
     /// Print one JSON object a line
     #[arg(long, global = true)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct By {
+    /// Who decides [default: the OS user]
+    #[arg(long, value_name = "NAME")]
+    by: Option<String>,
+}
+
+impl By {
+    pub fn person(&self, options: &Options) -> Result<Person, Failure> {
+        options.person(self.by.as_deref())
+    }
 }
 
 impl Options {
@@ -49,12 +75,14 @@ impl Options {
     }
 
     pub fn tenant(&self) -> &str {
-        given(&self.tenant).unwrap_or("local")
+        given(&self.tenant).unwrap_or(DEFAULT_TENANT)
     }
 
     pub fn caller(&self) -> Caller {
         Caller {
             tenant: self.tenant().to_owned(),
+            is_tenant_assumed: given(&self.tenant).is_none(),
+            delegation: given(&self.delegation).map(str::to_owned),
             agent: self.agent().unwrap_or("agent").to_owned(),
             role: given(&self.role).map(str::to_owned),
             session: self.session().map_or_else(derive_session, str::to_owned),
@@ -62,15 +90,26 @@ impl Options {
         }
     }
 
+    pub fn person(&self, name: Option<&str>) -> Result<Person, Failure> {
+        let os_user = os_user();
+        let name = name.map(str::trim).filter(|name| !name.is_empty()).or(os_user.as_deref());
+        let name = name
+            .ok_or_else(|| Failure::usage("the OS user has no name; say who decides with --by"))?;
+        Ok(Person {
+            role: given(&self.role).map(str::to_owned),
+            os_user: os_user.clone(),
+            ..Person::named(name)
+        })
+    }
+
     pub fn config(&self) -> Result<Config, Failure> {
         let homeless = || Failure::usage("cannot find a home folder; set CALLGATE_HOME");
         let absolute = |path: &str| Home::absolute(path.into()).ok_or_else(homeless);
         let mut config = Config::new(Home::find().ok_or_else(homeless)?);
         config.warn = Arc::new(terminal::warn);
-        config.policy = match given(&self.policy) {
-            Some(pack) if pack.starts_with("builtin:") => Some(pack.into()),
-            path => path.map(absolute).transpose()?,
-        };
+        let policy =
+            given(&self.policy).map(|name| Home::policy_named(name.into()).ok_or_else(homeless));
+        config.policy = policy.transpose()?;
         match given(&self.store) {
             Some(url) if url.contains("://") => {
                 return Err(Failure::usage("--store takes the path of a SQLite file"));
@@ -81,9 +120,79 @@ impl Options {
         Ok(config)
     }
 
-    pub fn store(&self) -> Result<Store, Failure> {
-        Ok(Store::new(self.config()?.store))
+    pub fn gate(&self, config: Config, project: &Project) -> Result<Gate, GateError> {
+        Gate::open(config, given(&self.tenant), project)
     }
+
+    /// The gate as a call from the working directory would find it.
+    pub fn gate_here(&self) -> Result<(Gate, Place), Failure> {
+        let config = self.config()?;
+        let place = RootFlag::default().place(None, &config.system)?;
+        Ok((self.gate(config, &place.project)?, place))
+    }
+
+    /// Fails if the policy requires a tenant and none is named. Any other trouble with the policy
+    /// must not keep a person from the record, or from a pause.
+    pub fn store(&self) -> Result<Store, Failure> {
+        let config = Config { warn: Arc::new(|_| {}), ..self.config()? };
+        if given(&self.tenant).is_none() {
+            let place = RootFlag::default().place(None, &config.system);
+            let project = place.map(|place| place.project).unwrap_or_default();
+            let opened = match self.gate(Config { is_dry_run: true, ..config.clone() }, &project) {
+                // Its last good version may still require one.
+                Err(GateError::Policy(_)) if config.store.exists() => {
+                    self.gate(config.clone(), &project)
+                }
+                opened => opened,
+            };
+            if let Err(error @ GateError::NoTenant) = opened {
+                return Err(error.into());
+            }
+        }
+        Ok(Store::new(config.store))
+    }
+
+    /// Reads the tenant's live state. A store that does not exist yet counts as empty.
+    pub fn look<T: Default>(
+        &self,
+        read: impl FnOnce(&Reader<'_>) -> Result<T, StoreError>,
+    ) -> Result<T, Failure> {
+        let mut store = self.store()?;
+        // A store that cannot be written can still be read.
+        let _ = store.sweep(self.tenant());
+        match store.read(self.tenant()) {
+            Err(StoreError::Missing(_)) => Ok(T::default()),
+            reader => Ok(read(&reader?)?),
+        }
+    }
+
+    /// Changes what is already stored. None if there is no store.
+    pub fn amend<T>(
+        &self,
+        change: impl FnOnce(&mut Transaction<'_>) -> Result<T, StoreError>,
+    ) -> Result<Option<T>, Failure> {
+        let mut store = self.store()?;
+        match store.read(self.tenant()) {
+            Err(StoreError::Missing(_)) => Ok(None),
+            _ => Ok(Some(store.write(self.tenant(), change)?)),
+        }
+    }
+
+    /// Prints a command's one line of output.
+    pub fn report(&self, json: Value, text: impl Display) -> Result<(), Failure> {
+        let mut out = terminal::out();
+        if self.json {
+            terminal::json_line(&mut out, json)
+        } else {
+            writeln!(out, "{}", Safe(text))
+        }?;
+        Ok(out.flush()?)
+    }
+}
+
+/// Reads a name from the command line, where an unset shell variable would leave it blank.
+pub fn name(text: &str) -> Result<String, &'static str> {
+    Some(text.trim().to_owned()).filter(|name| !name.is_empty()).ok_or("it is blank")
 }
 
 /// A variable that is set but empty counts as not given.

@@ -12,7 +12,7 @@ use crate::failure::Failure;
 /// A dry run of a shell command is a call of this tool, which `builtin:tools` declares.
 const SHELL_TOOL: &str = "shell";
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct RootFlag {
     /// The project's folder; repeat it for several [default: the nearest with a marker such as .git]
     #[arg(long, value_name = "DIR")]
@@ -59,32 +59,28 @@ impl Place {
             Request::Resource(uri) => (Action::Resource(uri), "{}".to_owned()),
             Request::Prompt(name, arguments) => (Action::Prompt(name), arguments.clone()),
         };
-        let unusable = |cause: &dyn std::fmt::Display| {
-            Failure::usage(format!(
-                r#"--args takes a JSON object such as '{{"path":"a.txt"}}': {cause}"#
-            ))
-        };
-        let arguments = Document::parse(arguments).map_err(|error| unusable(&error))?;
-        if let Some(flaw) = arguments.flaw() {
-            return Err(unusable(flaw));
-        } else if arguments.root().kind() != callgate_json::Kind::Object {
-            return Err(unusable(&"this is no object"));
-        }
+        let arguments = parse_arguments(arguments)?;
         let server = server.unwrap_or(if matches!(request, Request::Shell(_)) {
             "builtin"
         } else {
             "server"
         });
-        judge(&Call {
-            caller,
-            server,
-            instance: "",
-            server_folders: &[],
-            action,
-            arguments: arguments.root(),
-            cwd: &self.cwd,
-            project: &self.project,
-            trace_id: None,
-        })
+        judge(&Call::new(caller, server, action, arguments.root(), &self.cwd, &self.project))
+    }
+}
+
+pub fn parse_arguments(text: String) -> Result<Document, Failure> {
+    let unusable = |cause: &dyn std::fmt::Display| {
+        Failure::usage(format!(
+            r#"--args takes a JSON object such as '{{"path":"a.txt"}}': {cause}"#
+        ))
+    };
+    let arguments = Document::parse(text).map_err(|error| unusable(&error))?;
+    match arguments.flaw() {
+        Some(flaw) => Err(unusable(flaw)),
+        None if arguments.root().kind() != callgate_json::Kind::Object => {
+            Err(unusable(&"this is no object"))
+        }
+        None => Ok(arguments),
     }
 }

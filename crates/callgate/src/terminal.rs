@@ -1,10 +1,11 @@
 //! Output for people. Whatever an agent or a server wrote goes through [`Safe`] first.
 
-use std::fmt::{self, Display, Write as _};
+use std::fmt::{self, Display};
 use std::io::{self, BufWriter, StdoutLock, Write};
 
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
+pub use callgate_gate::Safe;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -13,10 +14,6 @@ pub const BAD: Style = AnsiColor::Red.on_default();
 pub const WAITING: Style = AnsiColor::Yellow.on_default();
 pub const STRONG: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
-
-/// Shows control, bidirectional and invisible characters as JSON escapes, so that text cannot
-/// redraw the screen or hide a part of itself. Compact JSON keeps its meaning.
-pub struct Safe<T>(pub T);
 
 /// Text in a style, if standard output takes colours.
 pub struct Painted<T>(pub Style, pub T);
@@ -55,41 +52,17 @@ pub fn local_time(time: Timestamp) -> impl Display {
     time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
 
-/// A length of time in its largest fitting unit.
-pub fn roughly(seconds: i64) -> String {
-    match seconds.max(0) {
+pub fn rfc3339(time: Timestamp) -> String {
+    format!("{time:.3}")
+}
+
+/// The time from now to `end`, in its largest fitting unit.
+pub fn time_left(end: Timestamp) -> String {
+    match (end.duration_since(Timestamp::now()).as_secs_f64().ceil() as i64).max(0) {
         seconds @ 0..120 => format!("{seconds}s"),
         seconds @ 120..7200 => format!("{}m", (seconds + 30) / 60),
         seconds @ 7200..172_800 => format!("{}h", (seconds + 1800) / 3600),
-        seconds => format!("{}d", seconds / 86_400),
-    }
-}
-
-fn is_deceptive(character: char) -> bool {
-    character.is_control()
-        || matches!(character, '\u{ad}' | '\u{61c}' | '\u{180e}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{fff9}'..='\u{fffb}' | '\u{e0000}'..='\u{e01ef}')
-}
-
-impl<T: Display> Display for Safe<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let text = self.0.to_string();
-        if !text.contains(is_deceptive) {
-            return f.pad(&text);
-        }
-        let mut escaped = String::with_capacity(text.len() + 16);
-        for character in text.chars() {
-            match character {
-                '\n' => escaped.push_str("\\n"),
-                _ if is_deceptive(character) => {
-                    character
-                        .encode_utf16(&mut [0; 2])
-                        .iter()
-                        .try_for_each(|unit| write!(escaped, "\\u{unit:04x}"))?;
-                }
-                _ => escaped.push(character),
-            }
-        }
-        f.pad(&escaped)
+        seconds => format!("{}d", (seconds + 43_200) / 86_400),
     }
 }
 

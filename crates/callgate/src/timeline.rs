@@ -29,6 +29,10 @@ impl Line {
         self.json().text(key).unwrap_or_default()
     }
 
+    pub fn list(&self, key: &str) -> Vec<Cow<'_, str>> {
+        self.json().get(key).into_iter().flat_map(Json::items).filter_map(Json::as_str).collect()
+    }
+
     pub fn time(&self) -> Option<Timestamp> {
         self.text("ts").parse().ok()
     }
@@ -38,7 +42,9 @@ impl Line {
         match &*self.text("type") {
             "decision" => self.text("outcome"),
             "result" => self.text("status"),
-            "approval" => self.text("state"),
+            "approval" | "pause" => self.text("state"),
+            "grant" => format!("grant {}", self.text("state")).into(),
+            "workflow" => format!("workflow {}", self.text("event")).into(),
             "" => "damaged".into(),
             _ => self.text("type"),
         }
@@ -46,7 +52,7 @@ impl Line {
 
     pub fn style(&self) -> Style {
         match &*self.event() {
-            "allowed" | "approved" => GOOD,
+            "allowed" | "approved" | "grant issued" | "resumed" => GOOD,
             "approval_required" | "pending" | "tool_error" | "error" | "lost" => WAITING,
             "denied" | "rate_limited" | "budget_denied" | "paused" | "rejection" | "damaged" => BAD,
             _ => FAINT,
@@ -55,7 +61,7 @@ impl Line {
 
     pub fn print(&self, out: &mut impl Write) -> io::Result<()> {
         let time = self.time().map(|time| local_time(time).to_string()).unwrap_or_default();
-        let id = ["id", "approval", "decision"]
+        let id = ["id", "approval", "grant", "decision"]
             .into_iter()
             .find_map(|key| self.json().text(key))
             .unwrap_or_default();
@@ -86,6 +92,17 @@ impl Line {
             "approval" if text("state") == "approved" || text("state") == "denied" => {
                 format!("{call}  by {}{}", text("by"), optional(": ", "note"))
             }
+            "grant" => format!("{}: {}  by {}", text("kind"), text("scope"), text("by")),
+            "pause" => {
+                let session = self.json().text("session").unwrap_or("every session".into());
+                format!("{session}  by {}{}", text("by"), optional(": ", "reason"))
+            }
+            "workflow" => format!(
+                "{}  {}{}",
+                text("session"),
+                text("workflow"),
+                optional(", state ", "state")
+            ),
             "roots" => format!(
                 "{} → {}  project {}",
                 text("agent"),

@@ -2,6 +2,10 @@
 
 use std::time::Instant;
 
+use callgate_policy::Breaker;
+use callgate_store::WorkflowRun;
+
+use crate::limits::Reserved;
 use crate::{Fingerprint, Refusal};
 
 #[derive(Debug)]
@@ -37,6 +41,11 @@ pub struct Running {
     pub(crate) started: Instant,
     /// How many times the call has been sent, counting the rounds in which it supplied input.
     pub(crate) rounds: u64,
+    pub(crate) breaker: Option<Breaker>,
+    pub(crate) is_search: bool,
+    pub(crate) reserved: Vec<Reserved>,
+    /// Where its success takes the session's workflow.
+    pub(crate) next_stage: Option<WorkflowRun>,
 }
 
 #[derive(Clone, Debug)]
@@ -61,15 +70,30 @@ impl Permit {
     }
 
     /// Spends the permit on one sending of the call.
-    pub fn spend(self, send: impl FnOnce()) -> Running {
-        send();
-        self.0
+    pub fn spend<T>(self, send: impl FnOnce() -> T) -> (Running, T) {
+        (self.0, send())
     }
 }
 
 impl Running {
     pub fn fingerprint(&self) -> Fingerprint {
         self.fingerprint
+    }
+
+    /// `Running` is not `Clone`, so that no door can end a call twice.
+    pub(crate) fn next_round(&self) -> Self {
+        Self {
+            ids: self.ids.clone(),
+            tenant: self.tenant.clone(),
+            agent: self.agent.clone(),
+            session: self.session.clone(),
+            server: self.server.clone(),
+            tool: self.tool.clone(),
+            rounds: self.rounds + 1,
+            reserved: self.reserved.clone(),
+            next_stage: self.next_stage.clone(),
+            ..*self
+        }
     }
 }
 

@@ -1,10 +1,15 @@
 //! Decides a call and records the decision, in one transaction.
 
 use callgate_policy::{Call, Decision, Verdict};
-use callgate_store::{State, StoreError, Transaction};
+use callgate_store::{StoreError, Transaction};
 
-use crate::case::{Case, Standing};
-use crate::{Admission, Completion, Gate, GateError, Outcome, Permit, Refusal, Running, Status};
+use crate::case::Case;
+use crate::consent::{Consent, Question};
+use crate::hearing::{Decided, Hearing};
+use crate::limits::Tally;
+use crate::objection::Objection;
+use crate::{Admission, Completion, Gate, GateError, Permit, Refusal, Running, Status};
+use crate::{delegation, workflow};
 
 impl Gate {
     /// Any failure on the way is a refusal that names its cause.
@@ -13,7 +18,8 @@ impl Gate {
     }
 
     /// Admits a further round of a call that the server answered with a request for input. The
-    /// rounds share one decision and one approval, but a `deny` that has appeared since ends them.
+    /// rounds share one decision, one approval and one charge, but a `deny`, a pause or a revocation
+    /// that has come since ends them.
     pub fn resume(&self, running: Running, call: &Call<'_>) -> Admission {
         let admission = self
             .try_admit(call, Some(&running))
@@ -33,67 +39,95 @@ impl Gate {
         let inner = &mut *self.lock();
         let annotated = inner.catalog.annotated_class(&mut inner.store, call)?;
         let version = inner.policy(&self.config, tenant, call.project);
-        let verdict = match &version {
-            Ok(version) => version.policy.judge(call, annotated, &self.config.system.machine()),
-            Err(mistake) => Verdict::without_policy(mistake),
+        let key = inner.key(&self.config)?;
+        let chain = delegation::chain(call, &key);
+        let verdict = match (&version, &chain) {
+            (Err(mistake), _) => Verdict::without_policy(mistake),
+            (_, Err(fault)) => Verdict::unjudged("delegation", fault.to_string()),
+            (Ok(version), Ok(chain)) => {
+                version.policy.judge(call, chain, annotated, &self.config.system.machine())
+            }
         };
         let case =
-            Case::new(call, verdict, version.ok(), &inner.key(&self.config)?, &mut inner.ids);
+            Case::new(call, chain.unwrap_or_default(), verdict, version.ok(), key, &mut inner.ids);
         let earlier = earlier.filter(|earlier| earlier.fingerprint == case.fingerprint);
 
         let mut generation = 0;
-        let standing = inner.store.write(tenant, |store| {
+        let decided = inner.store.write(tenant, |store| {
             inner.unwritten.append(tenant, store)?;
             case.announce_policy(store, &*self.config.warn)?;
             generation = store.generation();
-            match earlier {
-                Some(earlier) if case.verdict.decision != Decision::Deny => {
-                    case.record_round(earlier, store)
-                }
-                _ => decide(&case, store),
-            }
+            decide(&case, earlier, store)
         })?;
         inner.unwritten.forget(tenant);
         case.mark_policy_announced(generation);
 
-        Ok(match standing.outcome {
-            Outcome::Allowed => {
-                Admission::Allowed(Permit::committed(case.running(standing, earlier)))
+        Ok(match decided {
+            Decided::Allowed(running) => Admission::Allowed(Permit::committed(running)),
+            Decided::Refused(refusal, opened) => {
+                if let Some((request, settings)) = opened.zip(case.settings()) {
+                    inner.notifier.tell(*request, tenant, settings, &self.config);
+                }
+                Admission::Refused(refusal)
             }
-            _ => Admission::Refused(case.refusal(standing)),
         })
     }
 
     fn refuse_unrecorded(&self, error: &GateError) -> Admission {
         self.warn(&format!("a call was refused: {error}"));
-        Admission::Refused(Refusal::unrecorded(error))
+        Admission::Refused(Refusal {
+            instead: Some("Tell the user; calls work again as soon as this is mended.".to_owned()),
+            ..Refusal::unrecorded(
+                "store unavailable",
+                format!("No call runs unrecorded, and {error}."),
+            )
+        })
     }
 }
 
 /// Runs under the store's write lock, so nothing that it reads can change before it commits.
-fn decide(case: &Case<'_>, store: &mut Transaction<'_>) -> Result<Standing, StoreError> {
-    let request = match case.verdict.decision {
-        Decision::Ask => store.live_request(&case.fingerprint.to_hex())?,
-        Decision::Allow | Decision::Deny => None,
-    };
-    let outcome = match (case.verdict.decision, request.as_ref().map(|request| request.state)) {
-        (Decision::Allow, _) | (Decision::Ask, Some(State::Approved)) => Outcome::Allowed,
-        (Decision::Ask, None | Some(State::Pending)) => Outcome::ApprovalRequired,
-        (Decision::Deny, _) | (Decision::Ask, Some(_)) => Outcome::Denied,
-    };
-    let mut standing = Standing { ids: case.ids(store.next_seq()?), outcome, request };
-    let is_new_request = outcome == Outcome::ApprovalRequired && standing.request.is_none();
-    if is_new_request {
-        standing.request = Some(case.request(&standing.ids, store));
+fn decide(
+    case: &Case<'_>,
+    earlier: Option<&Running>,
+    store: &mut Transaction<'_>,
+) -> Result<Decided, StoreError> {
+    let (call, caller) = (case.call, case.call.caller);
+    let run =
+        store.enter_session(&caller.session, &caller.agent, call.project_or_cwd())?.workflow();
+    let mut hearing = Hearing::new(case);
+
+    if let Some(pause) = store.pause_of(&caller.session)? {
+        return hearing.refuse(Objection::paused(&pause), store);
+    }
+    if let Some(link) = delegation::ended_link(&case.chain, store)? {
+        return hearing.refuse(Objection::delegation_ended(link), store);
+    }
+    if case.verdict.decision == Decision::Deny {
+        return hearing.refuse(Objection::of(&case.verdict), store);
+    }
+    if let Some(earlier) = earlier {
+        return hearing.continue_with(earlier, store);
     }
 
-    store.append(case.decision_record(&standing))?;
-    match &mut standing.request {
-        Some(request) if is_new_request => store.open_request(request)?,
-        Some(request) if outcome == Outcome::Allowed => {
-            store.consume_request(request, &standing.ids.decision)?
-        }
-        _ => {}
+    let (stage, next_stage) = workflow::check(case, run);
+    let tally = Tally::take(case, store)?;
+    if let Some(denial) = hearing.weigh(stage.into_iter().chain(tally.objections)) {
+        return hearing.refuse(denial, store);
     }
-    Ok(standing)
+    let yes = match Question::of(case, hearing.limits_that_ask()) {
+        None => None,
+        Some(question) => match question.consent(case, store)? {
+            Consent::Given(yes) => Some(yes),
+            Consent::Lacking(lack) => return hearing.put_to_a_person(question, lack, store),
+        },
+    };
+
+    let mut running = hearing.allow(yes.as_ref(), store)?;
+    if let Some(yes) = yes {
+        yes.spend(&running, store)?;
+    }
+    running.reserved = tally.dues.reserve(store)?;
+    running.next_stage = next_stage;
+    store.expect_another_write();
+    Ok(Decided::Allowed(running))
 }

@@ -16,13 +16,17 @@ const MAX_CACHED: usize = 10_000;
 pub(crate) struct Catalog(HashMap<[String; 3], Option<Class>>);
 
 impl Catalog {
-    pub fn remember(&mut self, store: &mut Store, tenant: &str, server: &str, tools: Json<'_>) {
+    pub fn remember(&mut self, store: &mut Store, listing: &Call<'_>, tools: Json<'_>) {
+        let (caller, tenant, server) =
+            (listing.caller, listing.caller.tenant.as_str(), listing.server);
         let named = || tools.items().filter_map(|tool| Some((tool.text("name")?, tool)));
         self.0.extend(named().map(|(name, tool)| {
             ([tenant, server, &name].map(str::to_owned), annotated_class(tool))
         }));
         // This process knows the tools either way, and its next call reports a broken store.
         let _ = store.write(tenant, |store| {
+            // So that a person can find the session, and start a workflow, before its first call.
+            store.enter_session(&caller.session, &caller.agent, listing.project_or_cwd())?;
             named().try_for_each(|(name, tool)| store.keep_tool(server, &name, tool.raw()))
         });
     }

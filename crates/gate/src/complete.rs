@@ -1,11 +1,12 @@
-//! Records how an admitted call ended.
+//! Records how an admitted call ended, and what follows from that.
 
 use std::time::{Duration, Instant};
 
 use callgate_store::{Object, Record, StoreError, Transaction};
 
+use crate::breaker::{Beat, Wording};
 use crate::gate::Inner;
-use crate::{Gate, Running};
+use crate::{Gate, Running, workflow};
 
 /// How long a result waits to share a commit with the next decision.
 const LINGER: Duration = Duration::from_millis(1);
@@ -16,7 +17,10 @@ pub struct Completion {
     /// The size of the reply.
     pub bytes: usize,
     /// Whether the server ran the call as a task.
-    pub as_task: bool,
+    as_task: bool,
+    /// Of the result or the error.
+    pub(crate) digest: Option<blake3::Hash>,
+    pub(crate) wording: Wording,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +35,8 @@ pub enum Status {
     Abandoned,
     /// No usable reply came. The call may have run.
     Lost,
+    /// Not one byte of it reached the server, so its limits are given back.
+    Unsent,
 }
 
 /// Results that wait to be written, oldest first.
@@ -44,15 +50,33 @@ struct Ended {
     running: Running,
     completion: Completion,
     duration: Duration,
+    beat: Option<Beat>,
 }
 
 impl Gate {
     /// Queues the result's record. It is written with the tenant's next decision, or by
-    /// [`Self::write_results`] once [`Self::results_due`] has come, so no reply waits for it.
-    pub fn complete(&self, running: Running, completion: Completion) {
-        let (unwritten, now) = (&mut self.lock().unwritten, Instant::now());
-        unwritten.due.get_or_insert(now + LINGER);
-        unwritten.ended.push(Ended { duration: now - running.started, running, completion });
+    /// [`Self::write_results`] once [`Self::results_due`] has come, so no reply waits for it. A
+    /// result that the session's other doors must know of is written at once.
+    pub fn complete(&self, running: Running, mut completion: Completion) {
+        let (mut inner, now) = (self.lock(), Instant::now());
+        // An earlier round of the call did reach the server.
+        if completion.status == Status::Unsent && running.rounds > 1 {
+            completion.status = Status::Abandoned;
+        }
+        let beat =
+            inner.key(&self.config).ok().and_then(|key| Beat::of(&running, &completion, &key));
+        let is_urgent = running.next_stage.is_some() || beat.is_some_and(Beat::is_failure);
+        inner.unwritten.due.get_or_insert(now + LINGER);
+        inner.unwritten.ended.push(Ended {
+            duration: now - running.started,
+            running,
+            completion,
+            beat,
+        });
+        drop(inner);
+        if is_urgent {
+            self.write_results();
+        }
     }
 
     pub fn results_due(&self) -> Option<Instant> {
@@ -76,7 +100,7 @@ impl Gate {
 impl Unwritten {
     pub fn append(&self, tenant: &str, store: &mut Transaction<'_>) -> Result<(), StoreError> {
         let mut ended = self.ended.iter().filter(|ended| ended.running.tenant == tenant);
-        ended.try_for_each(|ended| store.append(ended.record()))
+        ended.try_for_each(|ended| ended.apply(store))
     }
 
     /// To be called once the transaction that ran [`Self::append`] has committed.
@@ -87,6 +111,16 @@ impl Unwritten {
 }
 
 impl Ended {
+    fn apply(&self, store: &mut Transaction<'_>) -> Result<(), StoreError> {
+        let Self { running, completion, .. } = self;
+        store.append(self.record())?;
+        running.reserved.iter().try_for_each(|reserved| reserved.settle(completion, store))?;
+        if completion.status == Status::Ok {
+            workflow::advance(running, store)?;
+        }
+        self.beat.map_or(Ok(()), |beat| beat.count(running, store))
+    }
+
     fn record(&self) -> Record {
         self.running
             .record("result")
@@ -112,8 +146,22 @@ impl Running {
 }
 
 impl Completion {
+    /// `content` is the whole result or error, and `words` is what an error tells the model.
+    pub fn new(status: Status, content: &str, words: &str) -> Self {
+        Self {
+            bytes: content.len(),
+            digest: Some(blake3::hash(content.as_bytes())),
+            wording: if status == Status::Ok { Wording::default() } else { Wording::of(words) },
+            ..Self::without_result(status)
+        }
+    }
+
+    pub fn of_task(self) -> Self {
+        Self { as_task: true, ..self }
+    }
+
     pub fn without_result(status: Status) -> Self {
-        Self { status, bytes: 0, as_task: false }
+        Self { status, bytes: 0, as_task: false, digest: None, wording: Wording::default() }
     }
 }
 
@@ -126,6 +174,7 @@ impl Status {
             Self::Cancelled => "cancelled",
             Self::Abandoned => "abandoned",
             Self::Lost => "lost",
+            Self::Unsent => "unsent",
         }
     }
 }

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use callgate_json::Json;
-use callgate_policy::{Call, Caller, Diagnostic, Durability, Policy, Project, Verdict};
+use callgate_policy::{
+    Call, Caller, DEFAULT_TENANT, Diagnostic, Durability, Link, Policy, Project, Verdict,
+};
 use callgate_store::{Clock, Record, State, Store, StoreError};
 use jiff::Timestamp;
 
@@ -13,7 +15,8 @@ use crate::catalog::Catalog;
 use crate::complete::Unwritten;
 use crate::key::Key;
 use crate::live_policy::{LivePolicy, Surroundings, Version};
-use crate::{Fingerprint, Home, System};
+use crate::notify::Notifier;
+use crate::{DelegationFault, Fingerprint, Home, System, delegation};
 
 #[derive(Clone)]
 pub struct Config {
@@ -41,6 +44,7 @@ pub(crate) struct Inner {
     pub store: Store,
     pub catalog: Catalog,
     pub unwritten: Unwritten,
+    pub notifier: Notifier,
     /// Ids need only be distinct, not secret.
     pub ids: fastrand::Rng,
     policy: LivePolicy,
@@ -55,6 +59,12 @@ pub enum GateError {
     Policy(#[from] Diagnostic),
     #[error("the key at {} cannot be read or made ({source}); make its folder writable, or set CALLGATE_HOME to one that is", path.display())]
     Key { path: PathBuf, source: io::Error },
+    #[error("the policy requires a tenant; name one with --tenant or CALLGATE_TENANT")]
+    NoTenant,
+    #[error("the system gives no random numbers ({0})")]
+    Random(io::Error),
+    #[error(transparent)]
+    Delegation(#[from] DelegationFault),
 }
 
 /// Where the request behind a held call stands.
@@ -92,12 +102,15 @@ impl Config {
 impl Gate {
     /// Fails on what waiting cannot mend: no valid policy, or a store that is not ours to use.
     /// Other trouble with the store is a warning here, and refuses calls for as long as it lasts.
-    pub fn open(config: Config, tenant: &str, project: &Project) -> Result<Self, GateError> {
+    /// With no tenant `named` it is the default one, unless the policy requires that one be named.
+    pub fn open(config: Config, named: Option<&str>, project: &Project) -> Result<Self, GateError> {
+        let tenant = named.unwrap_or(DEFAULT_TENANT);
         let store = Store::with_clock(config.store.clone(), config.clock.clone());
         let mut inner = Inner {
             store,
             catalog: Catalog::default(),
             unwritten: Unwritten::default(),
+            notifier: Notifier::default(),
             ids: fastrand::Rng::with_seed(getrandom::u64().unwrap_or_else(|_| fastrand::u64(..))),
             policy: LivePolicy::new(&config),
             key: None,
@@ -109,14 +122,20 @@ impl Gate {
             }
             Err(error) => (config.warn)(&format!("calls will be refused: {error}")),
         }
-        inner.policy(&config, tenant, project)?;
+        if inner.policy(&config, tenant, project)?.policy.settings().require_tenant
+            && named.is_none()
+        {
+            return Err(GateError::NoTenant);
+        }
         Ok(Self { config, inner: Mutex::new(inner) })
     }
 
     /// Writes what is left, and leaves the store ready for a quick start.
     pub fn close(&self) {
         self.write_results();
-        self.lock().store.close();
+        let mut inner = self.lock();
+        inner.store.close();
+        inner.notifier.close();
     }
 
     pub fn warn(&self, message: &str) {
@@ -125,15 +144,21 @@ impl Gate {
 
     pub fn fingerprint(&self, call: &Call<'_>) -> Option<Fingerprint> {
         let key = self.lock().key(&self.config).ok()?;
-        Some(key.fingerprint(call, &key.digest(call.arguments)))
+        Some(key.fingerprint(
+            call,
+            &delegation::chain(call, &key).ok()?,
+            &key.digest(call.arguments),
+        ))
     }
 
     /// The verdict that the call would get. Nothing is recorded, asked or spent.
     pub fn check(&self, call: &Call<'_>) -> Result<Verdict, GateError> {
         let policy = self.policy(&call.caller.tenant, call.project)?;
+        let chain = self.chain(call)?;
         let inner = &mut *self.lock();
         Ok(policy.judge(
             call,
+            &chain,
             inner.catalog.annotated_class(&mut inner.store, call)?,
             &self.config.system.machine(),
         ))
@@ -146,7 +171,18 @@ impl Gate {
     /// Whether the call would be refused whatever its arguments.
     pub fn always_denies(&self, call: &Call<'_>) -> bool {
         let version = self.lock().policy(&self.config, &call.caller.tenant, call.project);
-        version.is_ok_and(|version| version.policy.always_denies(call))
+        let chain = self.chain(call);
+        version.is_ok_and(|version| {
+            chain.is_ok_and(|chain| version.policy.always_denies(call, &chain))
+        })
+    }
+
+    /// Without a token, no key is read or made.
+    fn chain(&self, call: &Call<'_>) -> Result<Vec<Link>, GateError> {
+        match call.delegation.or(call.caller.delegation.as_deref()) {
+            Some(_) => Ok(delegation::chain(call, &self.lock().key(&self.config)?)?),
+            None => Ok(Vec::new()),
+        }
     }
 
     /// Looks at the requests behind held calls. If the store cannot be read they stay pending.
@@ -170,23 +206,16 @@ impl Gate {
         look().unwrap_or_else(|_| vec![Progress::Pending; requests.len()])
     }
 
-    /// Ends requests whose time is up, which also erases their arguments.
+    /// Ends what has run out of time, which also erases the arguments of requests.
     pub fn tidy(&self, tenant: &str) {
         self.write_results();
-        let store = &mut self.lock().store;
-        if store
-            .read(tenant)
-            .and_then(|store| store.overdue_requests())
-            .is_ok_and(|overdue| !overdue.is_empty())
-        {
-            let _ = store.write(tenant, |store| store.expire_requests());
-        }
+        let _ = self.lock().store.sweep(tenant);
     }
 
-    /// Takes note of one page of a server's tools.
-    pub fn remember_tools(&self, caller: &Caller, server: &str, tools: Json<'_>) {
+    /// Takes note of one page of a server's tools, and of the session that listed them.
+    pub fn remember_tools(&self, listing: &Call<'_>, tools: Json<'_>) {
         let inner = &mut *self.lock();
-        inner.catalog.remember(&mut inner.store, &caller.tenant, server, tools);
+        inner.catalog.remember(&mut inner.store, listing, tools);
     }
 
     /// Records that a message was turned away before it could be judged.

@@ -1,6 +1,10 @@
 //! Where Callgate keeps a user's policy, store and key.
 
-use std::path::{self, PathBuf};
+use std::fs;
+use std::io::{self, ErrorKind, Write};
+use std::path::{self, Path, PathBuf};
+
+use callgate_store::create_private_folder;
 
 #[derive(Clone, Debug)]
 pub struct Home {
@@ -25,6 +29,15 @@ impl Home {
         }
     }
 
+    /// A pack's name as it is, or a file's absolute path.
+    pub fn policy_named(name: PathBuf) -> Option<PathBuf> {
+        if name.to_string_lossy().starts_with("builtin:") {
+            Some(name)
+        } else {
+            Self::absolute(name)
+        }
+    }
+
     pub fn policy(&self) -> PathBuf {
         self.folder.join("policy.toml")
     }
@@ -35,5 +48,29 @@ impl Home {
 
     pub fn key(&self) -> PathBuf {
         self.folder.join("key")
+    }
+
+    pub fn webhook_secret(&self) -> PathBuf {
+        self.folder.join("webhook-secret")
+    }
+
+    /// A new file is private, and appears whole or not at all. Of two racing processes the first wins.
+    pub(crate) fn read_or_create(
+        &self,
+        path: &Path,
+        content: impl FnOnce() -> io::Result<Vec<u8>>,
+    ) -> io::Result<Vec<u8>> {
+        match fs::read(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            read => return read,
+        }
+        create_private_folder(&self.folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
+        file.write_all(&content()?)?;
+        file.as_file().sync_all()?;
+        match file.persist_noclobber(path) {
+            Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => Err(failure.error),
+            _ => fs::read(path),
+        }
     }
 }

@@ -1,14 +1,15 @@
-//! The home's secret key, and the digests made with it.
+//! The home's secret key, and the digests and seals made with it.
 //!
 //! Digests are keyed so that a copy of the ledger does not let anyone test guesses of an argument.
 
-use std::fs;
-use std::io::{self, Write};
+use std::io;
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use blake3::{Hash, Hasher};
 use callgate_json::Json;
-use callgate_policy::Call;
-use callgate_store::create_private_folder;
+use callgate_policy::{Call, Link};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::Home;
 
@@ -21,13 +22,7 @@ pub struct Fingerprint(Hash);
 
 impl Key {
     pub fn load_or_create(home: &Home) -> io::Result<Self> {
-        let bytes = match fs::read(home.key()) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                create(home)?;
-                fs::read(home.key())?
-            }
-            other => other?,
-        };
+        let bytes = home.read_or_create(&home.key(), || random::<32>().map(Vec::from))?;
         bytes.try_into().map(Self).map_err(|_| {
             io::Error::other("it is damaged; restore it, or delete it to have a new one made")
         })
@@ -49,13 +44,14 @@ impl Key {
         hasher.update(gathered.as_bytes()).finalize()
     }
 
-    pub fn fingerprint(&self, call: &Call<'_>, arguments: &Hash) -> Fingerprint {
+    pub fn fingerprint(&self, call: &Call<'_>, chain: &[Link], arguments: &Hash) -> Fingerprint {
         let caller = call.caller;
-        let role = caller.role.as_deref().unwrap_or_default();
         let names = [
-            &caller.tenant,
+            caller.tenant.as_str(),
             &caller.agent,
-            role,
+            caller.role.as_deref().unwrap_or_default(),
+            // A link's id stands for the whole chain that leads to it.
+            chain.last().map_or("", |link| &link.id),
             &caller.session,
             call.server,
             call.instance,
@@ -63,31 +59,59 @@ impl Key {
             call.action.method(),
             call.action.name(),
         ];
-        let mut hasher = Hasher::new_keyed(&self.0);
-        hasher.update(b"\0fingerprint");
-        for part in names.map(str::as_bytes).into_iter().chain([arguments.as_bytes().as_slice()]) {
-            hasher.update(&(part.len() as u64).to_le_bytes()).update(part);
+        let parts = names.map(str::as_bytes).into_iter().chain([arguments.as_bytes().as_slice()]);
+        Fingerprint(self.mac("fingerprint", parts))
+    }
+
+    /// No two lists of parts, and no two purposes, give the same input. Nor does any JSON text.
+    pub fn mac(&self, purpose: &str, parts: impl IntoIterator<Item: AsRef<[u8]>>) -> Hash {
+        let mut input = Vec::with_capacity(256);
+        input.push(0);
+        input.extend_from_slice(purpose.as_bytes());
+        input.push(0);
+        for part in parts {
+            input.extend_from_slice(&(part.as_ref().len() as u64).to_le_bytes());
+            input.extend_from_slice(part.as_ref());
         }
-        Fingerprint(hasher.finalize())
+        blake3::keyed_hash(&self.0, &input)
+    }
+
+    /// Text that anyone can read, but that opens only unchanged and in the same `context`.
+    pub fn seal(&self, purpose: &str, context: &str, value: &impl Serialize) -> String {
+        let body = BASE64_URL_SAFE_NO_PAD.encode(serde_json::to_vec(value).unwrap_or_default());
+        format!("{body}.{}", self.mac(purpose, [context, &body]))
+    }
+
+    pub fn unseal<T: DeserializeOwned>(
+        &self,
+        purpose: &str,
+        context: &str,
+        sealed: &str,
+    ) -> Option<T> {
+        let (body, mac) = sealed.split_once('.')?;
+        // Hashes are compared in constant time.
+        (Hash::from_hex(mac).ok()? == self.mac(purpose, [context, body])).then_some(())?;
+        serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(body).ok()?).ok()
     }
 }
 
 impl Fingerprint {
+    pub(crate) fn as_bytes(&self) -> &[u8; 32] {
+        self.0.as_bytes()
+    }
+
     pub(crate) fn to_hex(self) -> String {
         self.0.to_string()
     }
 }
 
-/// The key appears whole or not at all, and of two racing processes the first wins.
-fn create(home: &Home) -> io::Result<()> {
-    create_private_folder(&home.folder)?;
-    let mut key = [0; 32];
-    getrandom::fill(&mut key)?;
-    let mut file = tempfile::NamedTempFile::new_in(&home.folder)?;
-    file.write_all(&key)?;
-    file.as_file().sync_all()?;
-    match file.persist_noclobber(home.key()) {
-        Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => Err(failure.error),
-        _ => Ok(()),
-    }
+/// A digest of arguments, as records and tokens hold it.
+pub(crate) fn named(digest: &Hash) -> String {
+    ["blake3:", digest.to_hex().as_str()].concat()
+}
+
+pub(crate) fn random<const N: usize>() -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes)?;
+    Ok(bytes)
 }

@@ -6,10 +6,16 @@
 use std::fmt;
 use std::time::Duration;
 
-use callgate_store::Object;
+use callgate_policy::Wait;
+use callgate_store::{Object, Request, State};
 use jiff::Timestamp;
 
-use crate::{GateError, Outcome};
+use crate::Outcome;
+use crate::admission::Ids;
+use crate::objection::Objection;
+
+/// Short of the minute after which most clients give up.
+const AUTO_HOLD: Duration = Duration::from_secs(45);
 
 #[derive(Clone, Debug)]
 pub struct Refusal {
@@ -25,6 +31,8 @@ pub struct Refusal {
     pub waiting: Option<Waiting>,
     /// Who said no, and their note.
     pub declined: Option<(String, Option<String>)>,
+    /// When a limit will have room for the call.
+    pub retry_at: Option<Timestamp>,
 }
 
 /// A request that a person may still answer.
@@ -33,20 +41,62 @@ pub struct Waiting {
     pub expires: Timestamp,
     /// How long a door should hold the call before it answers "pending".
     pub hold: Duration,
+    /// The same while the client is asking its user. None if it may not be asked.
+    pub hold_for_client: Option<Duration>,
+    /// Who may say yes, if not anyone.
+    pub approvers: Option<String>,
 }
 
 impl Refusal {
-    pub(crate) fn unrecorded(error: &GateError) -> Self {
+    pub(crate) fn new(ids: Ids, objection: Objection) -> Self {
+        Self {
+            id: Some(ids.decision),
+            correlation_id: Some(ids.correlation),
+            outcome: objection.outcome,
+            rule: objection.ruling.name.clone(),
+            reason: objection.reason,
+            instead: objection.ruling.instead.clone(),
+            approval: None,
+            waiting: None,
+            declined: None,
+            retry_at: objection.ends,
+        }
+    }
+
+    /// For a call whose request is pending, or was refused.
+    pub(crate) fn awaiting(self, request: &Request, wait: Option<Wait>, is_watched: bool) -> Self {
+        let (hold, longest) = match wait {
+            Some(Wait::For(hold)) => (hold, hold),
+            _ => (if is_watched { AUTO_HOLD } else { Duration::ZERO }, AUTO_HOLD),
+        };
+        let terms = &request.details.terms;
+        let waiting = Waiting {
+            expires: request.expires,
+            hold,
+            hold_for_client: (terms.admit_the_client() && !longest.is_zero()).then_some(longest),
+            approvers: terms.who(),
+        };
+        Self {
+            approval: Some(request.id.clone()),
+            waiting: (request.state == State::Pending).then_some(waiting),
+            declined: request.answered.as_ref().map(|no| (no.by.name.clone(), no.note.clone())),
+            ..self
+        }
+    }
+
+    /// A denial that has no decision behind it.
+    pub fn unrecorded(rule: &str, reason: String) -> Self {
         Self {
             id: None,
             correlation_id: None,
             outcome: Outcome::Denied,
-            rule: "store unavailable".to_owned(),
-            reason: format!("No call runs unrecorded, and {error}."),
-            instead: Some("Tell the user; calls work again as soon as this is mended.".to_owned()),
+            rule: rule.to_owned(),
+            reason,
+            instead: None,
             approval: None,
             waiting: None,
             declined: None,
+            retry_at: None,
         }
     }
 
@@ -59,6 +109,7 @@ impl Refusal {
         object
             .maybe("approval", self.approval.as_ref())
             .maybe("correlation_id", self.correlation_id.as_ref())
+            .maybe("retry_at", self.retry_at)
             .to_json()
     }
 }
@@ -90,10 +141,11 @@ impl fmt::Display for Refusal {
         match (&self.approval, &self.waiting, self.outcome) {
             (Some(id), Some(waiting), _) => write!(
                 f,
-                "\nRequest {id} is pending until {:.0}, and the user can decide it. Tell them its id. \
+                "\nRequest {id} is pending until {:.0}, and {} can decide it in Callgate. Tell the user its id. \
                  Once it is approved, retry with identical arguments and the call will run, once. \
                  Do not try to reach the same end another way.",
-                waiting.expires
+                waiting.expires,
+                waiting.approvers.as_deref().unwrap_or("the user")
             ),
             (Some(id), None, Outcome::ApprovalRequired) => {
                 write!(f, "\nRequest {id} ended without an answer. A retry asks again.")

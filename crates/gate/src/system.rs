@@ -50,7 +50,8 @@ pub(crate) fn policy_path(path: &Path) -> String {
     with_slashes(&path.to_string_lossy())
 }
 
-pub(crate) fn native_path(path: &str) -> PathBuf {
+/// The reverse of [`real_path`], as far as spelling goes.
+pub fn native_path(path: &str) -> PathBuf {
     if cfg!(windows) { path.trim_start_matches('/') } else { path }.into()
 }
 

@@ -5,6 +5,7 @@
 //! of copying it: a [`Document`] owns the bytes, and a [`Json`] is a cursor into them.
 
 mod canonical;
+mod edit;
 mod parse;
 mod string;
 mod value;

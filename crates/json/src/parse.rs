@@ -82,13 +82,6 @@ impl Document {
     pub fn into_text(self) -> String {
         self.text
     }
-
-    /// The text with one of its values replaced and every other byte as it was.
-    pub fn replacing(&self, value: Json<'_>, replacement: &str) -> String {
-        let mut text = self.text.clone();
-        text.replace_range(value.span(), replacement);
-        text
-    }
 }
 
 struct Parser<'a> {

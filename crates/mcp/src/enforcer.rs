@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
-use callgate_gate::{Admission, Completion, Fingerprint, Gate, Progress, Running};
+use callgate_gate::{
+    Admission, ClientQuestion, ClientReply, Completion, Fingerprint, Gate, Progress, Running,
+    Ticket,
+};
 use callgate_json::Json;
 use callgate_policy::{Call, Caller, Project};
 
@@ -14,7 +17,11 @@ pub trait Enforcer {
     fn fingerprint(&self, call: &Call<'_>) -> Option<Fingerprint>;
     fn progress(&self, tenant: &str, requests: &[&str]) -> Vec<Progress>;
     fn always_denies(&self, call: &Call<'_>) -> bool;
-    fn remember_tools(&self, caller: &Caller, server: &str, tools: Json<'_>);
+    fn client_question(&self, tenant: &str, request: &str) -> Option<ClientQuestion>;
+    fn take_client_reply(&self, tenant: &str, ticket: &Ticket, reply: ClientReply);
+    fn seal(&self, call: &Call<'_>, ticket: &Ticket, cargo: &str) -> Option<String>;
+    fn unseal(&self, call: &Call<'_>, sealed: &str) -> Option<(Ticket, String)>;
+    fn remember_tools(&self, listing: &Call<'_>, tools: Json<'_>);
     fn adopt_roots(&self, caller: &Caller, server: &str, offered: &[PathBuf], cwd: &str)
     -> Project;
     fn note_rejection(&self, caller: &Caller, server: &str, cause: &'static str);
@@ -55,8 +62,24 @@ impl Enforcer for Gate {
         self.always_denies(call)
     }
 
-    fn remember_tools(&self, caller: &Caller, server: &str, tools: Json<'_>) {
-        self.remember_tools(caller, server, tools);
+    fn client_question(&self, tenant: &str, request: &str) -> Option<ClientQuestion> {
+        self.client_question(tenant, request)
+    }
+
+    fn take_client_reply(&self, tenant: &str, ticket: &Ticket, reply: ClientReply) {
+        self.take_client_reply(tenant, ticket, reply);
+    }
+
+    fn seal(&self, call: &Call<'_>, ticket: &Ticket, cargo: &str) -> Option<String> {
+        self.seal(call, ticket, cargo)
+    }
+
+    fn unseal(&self, call: &Call<'_>, sealed: &str) -> Option<(Ticket, String)> {
+        self.unseal(call, sealed)
+    }
+
+    fn remember_tools(&self, listing: &Call<'_>, tools: Json<'_>) {
+        self.remember_tools(listing, tools);
     }
 
     fn note_rejection(&self, caller: &Caller, server: &str, cause: &'static str) {

@@ -11,7 +11,7 @@ use crate::reply::Code;
 const ENVELOPE_KEYS: &[&str] = &["jsonrpc", "id", "method", "params", "result", "error"];
 const CALL_KEYS: &[&str] =
     &["name", "uri", "arguments", "task", "requestState", "inputResponses", "_meta"];
-const CALL_METHODS: &[&str] = &["tools/call", "resources/read", "prompts/get"];
+pub(crate) const CALL_METHODS: &[&str] = &["tools/call", "resources/read", "prompts/get"];
 
 /// Requests that do nothing by themselves, and pass without a decision.
 const HOUSEKEEPING: &[&str] = &[
@@ -144,13 +144,9 @@ impl<'a> Request<'a> {
         Ok(Subject { method, name, arguments: Arguments::Given(arguments) })
     }
 
-    /// The name that the client gives itself, in either era. Nothing vouches for it.
-    pub fn client_name(&self) -> Option<Cow<'a, str>> {
-        let info = match &*self.method {
-            "initialize" => self.params.get("clientInfo"),
-            _ => self.params.dig(&["_meta", "io.modelcontextprotocol/clientInfo"]),
-        };
-        info?.text("name").filter(|name| !name.trim().is_empty())
+    /// None for a request of the handshake era.
+    pub fn stateless_capabilities(&self) -> Option<Json<'a>> {
+        self.params.dig(&["_meta", "io.modelcontextprotocol/clientCapabilities"])
     }
 
     pub fn trace_id(&self) -> Option<String> {
@@ -183,6 +179,15 @@ impl Subject<'_> {
             Arguments::Params(params) => params.root(),
         }
     }
+}
+
+/// The name that the client gives itself, in either era. Nothing vouches for it.
+pub(crate) fn client_name(message: Json<'_>) -> Option<Cow<'_, str>> {
+    let info = match &*message.text("method")? {
+        "initialize" => message.dig(&["params", "clientInfo"]),
+        _ => message.dig(&["params", "_meta", "io.modelcontextprotocol/clientInfo"]),
+    };
+    info?.text("name").filter(|name| !name.trim().is_empty())
 }
 
 /// Go's JSON reader ignores the case of keys, so it would obey a `Method` that we passed over.

@@ -27,13 +27,7 @@ impl Bench {
         std::fs::write(config.home.policy(), user).unwrap();
         std::fs::write(&config.organisation_policy, organisation).unwrap();
         let connection = Connection::new(Setup {
-            caller: Caller {
-                tenant: "local".into(),
-                agent: "bot".into(),
-                role: None,
-                session: "s".into(),
-                run: None,
-            },
+            caller: Caller::new("bot", "s"),
             agent_from_client: false,
             server: "mock".into(),
             instance: String::new(),
@@ -44,7 +38,7 @@ impl Bench {
             first_own_id: 100,
         });
         Self {
-            gate: Gate::open(config, "local", &Project::default()).unwrap(),
+            gate: Gate::open(config, None, &Project::default()).unwrap(),
             folder,
             connection,
             start: Instant::now(),
@@ -108,7 +102,7 @@ fn a_slow_tool_has_no_deadline() {
 
 #[test]
 fn the_organisations_rules_and_settings_bind_a_user_who_only_observes() {
-    let user = "mode = 'observe'\nrule = [{ decision = 'allow', tool = 'wipe' }, { decision = 'deny', tool = 'mine' }]\napprovals = { wait = '1h' }";
+    let user = "mode = 'observe'\nrule = [{ decision = 'allow', tool = 'wipe' }, { decision = 'deny', tool = 'mine' }]\napprovals = { wait = '1h', desktop = false }";
     let rules = "rule = [{ decision = 'deny', tool = 'wipe' }, { decision = 'ask', tool = 'pay' }]\napprovals = { wait = '45s' }";
     let mut bench = Bench::new(user, rules);
     assert!(bench.call("wipe").contains(r#""outcome":"denied""#));

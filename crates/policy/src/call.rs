@@ -4,14 +4,20 @@ use callgate_json::Json;
 
 use crate::Project;
 
+pub const DEFAULT_TENANT: &str = "local";
+
 /// Who is acting.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Caller {
     pub tenant: String,
+    /// Whether nobody named the tenant, so that it is the default.
+    pub is_tenant_assumed: bool,
     pub agent: String,
     pub role: Option<String>,
     pub session: String,
     pub run: Option<String>,
+    /// The delegation token that the agent was started with.
+    pub delegation: Option<String>,
 }
 
 /// One request for something to happen.
@@ -31,6 +37,9 @@ pub struct Call<'a> {
     pub server_folders: &'a [String],
     /// The caller's W3C trace id.
     pub trace_id: Option<&'a str>,
+    /// Tokens that came with the call. The door has taken them out of what it will forward.
+    pub approval_token: Option<&'a str>,
+    pub delegation: Option<&'a str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +49,55 @@ pub enum Action<'a> {
     Prompt(&'a str),
     /// A request method that Callgate does not know.
     Method(&'a str),
+}
+
+impl Caller {
+    /// An agent with no role, in the default tenant.
+    pub fn new(agent: &str, session: &str) -> Self {
+        Self {
+            tenant: DEFAULT_TENANT.to_owned(),
+            is_tenant_assumed: true,
+            agent: agent.to_owned(),
+            role: None,
+            session: session.to_owned(),
+            run: None,
+            delegation: None,
+        }
+    }
+
+    pub fn in_tenant(self, tenant: &str) -> Self {
+        Self { tenant: tenant.to_owned(), is_tenant_assumed: false, ..self }
+    }
+}
+
+impl<'a> Call<'a> {
+    pub fn new(
+        caller: &'a Caller,
+        server: &'a str,
+        action: Action<'a>,
+        arguments: Json<'a>,
+        cwd: &'a str,
+        project: &'a Project,
+    ) -> Self {
+        Self {
+            caller,
+            server,
+            action,
+            arguments,
+            cwd,
+            project,
+            instance: "",
+            server_folders: &[],
+            trace_id: None,
+            approval_token: None,
+            delegation: None,
+        }
+    }
+
+    /// What stands for the project in a grant or a limit.
+    pub fn project_or_cwd(&self) -> &'a str {
+        self.project.roots.first().map_or(self.cwd, String::as_str)
+    }
 }
 
 impl<'a> Action<'a> {

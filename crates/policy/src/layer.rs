@@ -5,12 +5,14 @@ use std::sync::Arc;
 use crate::condition::Condition;
 use crate::facts::Declaration;
 use crate::index::Index;
+use crate::limit::Limit;
 use crate::load::Source;
 use crate::name::Glob;
+use crate::role::Role;
 use crate::rule::Rule;
 use crate::selector::{PathPattern, Selector, Stance, Subject};
 use crate::settings::Stated;
-use crate::{Action, Decision, Diagnostic, Ruling, Step, Truth};
+use crate::{Action, Decision, Diagnostic, Ruling, Step, Truth, Workflow};
 
 /// Whose layer it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +38,12 @@ pub struct Layer {
 pub(crate) struct Contents {
     pub default: Option<Arc<Ruling>>,
     pub rules: Vec<Rule>,
+    pub limits: Vec<Limit>,
+    pub roles: Vec<Role>,
+    /// The `role` selectors of the rules and limits.
+    pub named_roles: Vec<Glob>,
+    /// A file's own come before those that it includes.
+    pub workflows: Vec<Workflow>,
     pub declarations: Vec<Declaration>,
     pub trust: Vec<Glob>,
     pub stated: Stated,
@@ -57,6 +65,10 @@ impl Layer {
         if tier == Tier::User && contents.default.is_none() {
             contents.default = Some(Arc::new(default_ruling(Decision::Ask)));
         }
+        let (rules, limits) = (contents.rules.iter(), contents.limits.iter());
+        let selectors = rules.map(|rule| &rule.selector).chain(limits.map(|limit| &limit.selector));
+        let with_exceptions = selectors.flat_map(|own| [own].into_iter().chain(&own.except));
+        contents.named_roles = with_exceptions.flat_map(|it| &it.role).cloned().collect();
         Self { tier, index: Index::new(&contents.rules), contents }
     }
 
@@ -104,7 +116,8 @@ impl Layer {
         self.contents.conditions.iter().try_for_each(|condition| condition.check())
     }
 
-    /// The rules that match the step or, if none does, the layer's default.
+    /// The rules that match the step or, if none does, the layer's default. An agent that acts on
+    /// another's authority needs no `allow` of its own, so the default is not for it.
     pub(crate) fn findings(&self, subject: &Subject<'_>, step: &Step) -> Vec<Finding> {
         let (mut matched, mut missed_allow) = (Vec::new(), None);
         for rule in self
@@ -123,7 +136,7 @@ impl Layer {
                 allows,
             ) {
                 (Truth::No, _) => {}
-                (Truth::Yes, true) => match why_not_allowed(rule, subject, step) {
+                (Truth::Yes, true) => match why_not_allowed(&rule.selector, subject, step) {
                     Some(why) => missed_allow = Some((rule, why.to_owned())),
                     None => matched.push((rule, Truth::Yes)),
                 },
@@ -145,7 +158,10 @@ impl Layer {
             .filter(|finding| !step.inferred || finding.decision != Decision::Allow)
             .collect();
         // A mere suspicion must not soften a default of `deny` into a question.
-        if !step.inferred && matched.iter().all(|(_, truth)| *truth == Truth::Suspect) {
+        if !step.inferred
+            && !subject.is_delegate
+            && matched.iter().all(|(_, truth)| *truth == Truth::Suspect)
+        {
             let doubt = missed_allow.map(|(rule, why)| {
                 format!("The rule \"{}\" does not apply: {why}.", rule.ruling.name)
             });
@@ -160,8 +176,12 @@ impl Layer {
 
     /// Whether the layer refuses the tool whatever its arguments.
     pub(crate) fn always_denies(&self, subject: &Subject<'_>) -> bool {
-        let mut may_pass =
-            self.contents.default.as_ref().is_none_or(|default| default.decision != Decision::Deny);
+        let mut may_pass = subject.is_delegate
+            || self
+                .contents
+                .default
+                .as_ref()
+                .is_none_or(|default| default.decision != Decision::Deny);
         for rule in &self.contents.rules {
             match (rule.ruling.decision, rule.selector.test_without_arguments(subject)) {
                 (Decision::Deny, Truth::Yes) => return true,
@@ -186,8 +206,11 @@ impl Finding {
 }
 
 /// What keeps an `allow` rule from a step that its selectors match.
-fn why_not_allowed(rule: &Rule, subject: &Subject<'_>, step: &Step) -> Option<&'static str> {
-    let selector = &rule.selector;
+pub(crate) fn why_not_allowed(
+    selector: &Selector,
+    subject: &Subject<'_>,
+    step: &Step,
+) -> Option<&'static str> {
     if matches!(subject.call.action, Action::Method(_)) {
         Some("the method is not one that Callgate knows")
     } else if selector.command.is_empty()

@@ -2,11 +2,15 @@
 //!
 //! Nothing here does I/O. Files arrive through [`Sources`], and paths are resolved through [`Disk`].
 
+mod amount;
 mod call;
+mod conclusion;
 mod condition;
 mod facts;
+mod identity;
 mod index;
 mod layer;
+mod limit;
 mod links;
 mod lint;
 mod load;
@@ -14,16 +18,22 @@ mod machine;
 mod name;
 mod packs;
 mod policy;
+mod role;
 mod rule;
 mod selector;
 mod settings;
 mod truth;
 mod verdict;
+mod workflow;
 
-pub use call::{Action, Call, Caller};
+pub use amount::Amount;
+pub use call::{Action, Call, Caller, DEFAULT_TENANT};
+pub use callgate_shell::normalise;
 use facts::Facts;
 pub use facts::{Access, Class, Effect, Invocation, Step, annotated_class, shown};
+pub use identity::{Link, same_name};
 pub use layer::{Layer, Tier};
+pub use limit::{Charge, Per, Unit};
 pub use lint::KnownTool;
 pub use load::{
     Diagnostic, Example, MAX_POLICY_BYTES, NoFiles, Request, Source, Sources, parse_duration,
@@ -33,6 +43,7 @@ pub use name::fold;
 pub use packs::{PACKS, POLICY_SCHEMA};
 pub use policy::Policy;
 pub use rule::{Decision, Risk, Ruling};
-pub use settings::{Durability, Settings, Wait};
+pub use settings::{Breaker, Durability, Settings, Wait};
 pub use truth::Truth;
-pub use verdict::{ConditionResult, StepVerdict, Verdict};
+pub use verdict::{Ask, ConditionResult, StepVerdict, Verdict};
+pub use workflow::{Stage, Workflow};

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use crate::facts::Declaration;
 use crate::load::NoFiles;
+use crate::role::Role;
 use crate::rule::Rule;
 use crate::selector::{EffectKeys, PathPattern, Selector, Subject};
 use crate::{Access, Diagnostic, Layer, Tier};
@@ -15,6 +16,9 @@ const TOOLS: &str = include_str!("../packs/tools.toml");
 pub const PACKS: &[(&str, &str)] = &[
     ("builtin:starter", include_str!("../packs/starter.toml")),
     ("builtin:read-only", include_str!("../packs/read-only.toml")),
+    ("builtin:team", include_str!("../packs/team.toml")),
+    ("builtin:enterprise", include_str!("../packs/enterprise.toml")),
+    ("builtin:roles", include_str!("../packs/roles.toml")),
     ("builtin:guard", include_str!("../packs/guard.toml")),
     ("builtin:tools", TOOLS),
 ];
@@ -50,6 +54,12 @@ impl Layer {
         }
         Ok(Self::new(Tier::Guard, contents))
     }
+}
+
+pub(crate) fn shipped_role(folded: &str) -> Option<&'static Role> {
+    static SHIPPED: LazyLock<Option<Layer>> =
+        LazyLock::new(|| Layer::load(Tier::Guard, Path::new("builtin:roles"), &mut NoFiles).ok());
+    SHIPPED.iter().flat_map(|layer| &layer.contents.roles).find(|role| role.name == folded)
 }
 
 /// They go by the tool's name and the shape of its arguments, whatever the server is called.

@@ -1,16 +1,18 @@
-//! Combines the layers' opinions. The strictest wins, whatever the order.
+//! The layers in force, and what each of them says about a call.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 
-use crate::facts::{Knowledge, location, risk_of};
-use crate::layer::{Finding, default_ruling};
+use crate::conclusion::{Findings, conclude, strictest};
+use crate::facts::Knowledge;
+use crate::identity::with_subjects;
+use crate::layer::Finding;
 use crate::links::LinkCache;
+use crate::role::Role;
 use crate::selector::{Anchors, Subject, any_name};
 use crate::settings::{Mode, Stated};
 use crate::{
-    Action, Call, Class, Decision, Facts, Layer, Machine, Ruling, Settings, Step, StepVerdict,
-    Tier, Truth, Verdict, packs,
+    Ask, Call, Charge, Class, Decision, Facts, Layer, Link, Machine, Ruling, Settings, Step,
+    StepVerdict, Tier, Truth, Verdict, Workflow, packs, same_name,
 };
 
 #[derive(Debug)]
@@ -20,13 +22,6 @@ pub struct Policy {
     /// The mode of what belongs to no one layer.
     mode: Mode,
     links: LinkCache,
-}
-
-/// What the layers found for one step.
-#[derive(Default)]
-struct Findings {
-    enforced: Vec<Finding>,
-    observed: Vec<Finding>,
 }
 
 impl Policy {
@@ -47,7 +42,7 @@ impl Policy {
         };
         let layers = layers.iter().map(|layer| (layer.clone(), mode_of(layer.tier))).collect();
         Self {
-            settings: Settings::resolve(trusted, &project),
+            settings: Settings::resolve(trusted, &project, mode),
             layers,
             mode,
             links: LinkCache::default(),
@@ -62,54 +57,119 @@ impl Policy {
         self.layers.iter().map(|(layer, _)| layer)
     }
 
-    /// `annotated` is the class that the server's own annotations give the tool, if it sent any.
+    pub(crate) fn layers_with_modes(&self) -> &[(Arc<Layer>, Mode)] {
+        &self.layers
+    }
+
+    pub(crate) fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    /// Each with whether it is enforced. The organisation's come first, and a project's last.
+    pub fn workflows(&self) -> impl Iterator<Item = (&Workflow, bool)> {
+        self.layers.iter().flat_map(|(layer, mode)| {
+            layer.contents.workflows.iter().map(|workflow| (workflow, *mode == Mode::Enforce))
+        })
+    }
+
+    pub fn workflow(&self, name: &str) -> Option<(&Workflow, bool)> {
+        self.workflows().find(|(workflow, _)| same_name(&workflow.name, name))
+    }
+
+    /// `chain` is the verified delegation that the call is made under, if any. `annotated` is the
+    /// class that the server's own annotations give the tool, if it sent any.
     pub fn judge(
         &self,
         call: &Call<'_>,
+        chain: &[Link],
         annotated: Option<Class>,
         machine: &Machine<'_>,
     ) -> Verdict {
-        let mut subject = Subject::new(call);
-        let mut facts = Facts::of(call, &self.knowledge(&subject, annotated), machine);
-        if facts.steps.iter().any(|step| !step.effects.is_empty() || step.command.is_some()) {
-            subject.anchors = Anchors::new(call.project, machine);
-            self.links.add_aliases(
-                &mut facts,
-                self.layers().flat_map(|layer| layer.restricted_paths()),
-                &subject.anchors,
-                machine,
-            );
-        }
-        let class = facts.class();
-        let over_limit = facts.over_limit.map(|limit| {
-            Finding::sure(Ruling::built_in(
-                "limit on input",
-                Decision::Deny,
-                format!("It cannot be judged: {limit}."),
-            ))
-        });
-        let mut all = Findings { enforced: over_limit.into_iter().collect(), observed: Vec::new() };
-        let mut steps = Vec::with_capacity(facts.steps.len());
-        for step in facts.steps {
-            let found = self.findings(&subject, &step);
-            let strictest = strictest(found.enforced.iter().chain(&found.observed))
-                .map(|finding| (finding.decision, finding.ruling.clone()));
-            steps.push(StepVerdict { step, strictest });
-            all.enforced.extend(found.enforced);
-            all.observed.extend(found.observed);
-        }
-        Verdict {
-            conditions: subject.conditions.into_inner(),
-            ..conclude(all, steps, class, call.action)
-        }
+        with_subjects(call, chain, |mut subjects| {
+            let facts = self.facts(&mut subjects, annotated, machine);
+            let class = facts.class();
+            let over_limit = facts.over_limit.map(|limit| {
+                let reason = format!("It cannot be judged: {limit}.");
+                Finding::sure(Ruling::built_in("limit on input", Decision::Deny, reason))
+            });
+            let mut all = Findings::default();
+            all.enforced.extend(over_limit.into_iter().chain(self.identity_fault(call, chain)));
+            let mut roles = Vec::new();
+            for subject in &subjects {
+                match self.roles(subject) {
+                    Ok(own) => {
+                        roles.extend(own.into_iter().map(|(role, mode)| (subject, role, mode)))
+                    }
+                    Err(unknown) => all.add(unknown, self.mode),
+                }
+            }
+            let charges = self.charges(&subjects, &facts.steps);
+            let (mut steps, mut asks) = (Vec::with_capacity(facts.steps.len()), Vec::new());
+            for step in facts.steps {
+                let found = self.findings(&subjects, &roles, &step);
+                let strictest = strictest(found.enforced.iter().chain(&found.observed))
+                    .map(|finding| (finding.decision, finding.ruling.clone()));
+                let asking = found.enforced.iter().filter(|it| it.decision == Decision::Ask);
+                asks.extend(
+                    asking.map(|it| Ask { ruling: it.ruling.clone(), step: Some(steps.len()) }),
+                );
+                steps.push(StepVerdict { step, strictest });
+                all.enforced.extend(found.enforced);
+                all.observed.extend(found.observed);
+            }
+            let conditions =
+                subjects.into_iter().flat_map(|it| it.conditions.into_inner()).collect();
+            Verdict { conditions, asks, charges, ..conclude(all, steps, class, call.action) }
+        })
     }
 
     /// Whether the call is refused whatever its arguments, which are not looked at.
-    pub fn always_denies(&self, call: &Call<'_>) -> bool {
-        let subject = Subject::new(call);
-        self.layers
-            .iter()
-            .any(|(layer, mode)| *mode == Mode::Enforce && layer.always_denies(&subject))
+    pub fn always_denies(&self, call: &Call<'_>, chain: &[Link]) -> bool {
+        let denies = |subject: &Subject<'_>| {
+            let by_layer =
+                self.layers.iter().map(|(layer, mode)| (layer.always_denies(subject), *mode));
+            // An unknown role keeps its tools in sight, so that a call can tell it what is wrong.
+            let roles = self.roles(subject).into_iter().flatten();
+            let by_role = roles.map(|(role, mode)| (role.always_denies(subject), mode));
+            by_layer.chain(by_role).any(|denial| denial == (true, Mode::Enforce))
+        };
+        chain.iter().any(|link| !link.covers(call))
+            || with_subjects(call, chain, |subjects| subjects.iter().any(denies))
+    }
+
+    /// What a call does is the same whoever makes it. This also anchors the subjects' paths.
+    fn facts(
+        &self,
+        subjects: &mut [Subject<'_>],
+        annotated: Option<Class>,
+        machine: &Machine<'_>,
+    ) -> Facts {
+        let Some((first, others)) = subjects.split_first_mut() else { return Facts::default() };
+        let call = first.call;
+        let mut facts = Facts::of(call, &self.knowledge(first, annotated), machine);
+        if facts.steps.iter().any(|step| !step.effects.is_empty() || step.command.is_some()) {
+            first.anchors = Anchors::new(call.project, machine);
+            others.iter_mut().for_each(|other| other.anchors = Anchors::new(call.project, machine));
+            self.links.add_aliases(
+                &mut facts,
+                self.layers().flat_map(|layer| layer.restricted_paths()),
+                &first.anchors,
+                machine,
+            );
+        }
+        facts
+    }
+
+    /// Each agent of a chain is charged, so that delegating multiplies no allowance.
+    fn charges(&self, subjects: &[Subject<'_>], steps: &[Step]) -> Vec<Charge> {
+        let mut charges = Vec::new();
+        for (layer, mode) in &self.layers {
+            for limit in &layer.contents.limits {
+                let charge = |subject| limit.charge(subject, steps, *mode == Mode::Enforce);
+                charges.extend(subjects.iter().filter_map(charge));
+            }
+        }
+        charges
     }
 
     /// The user's and the organisation's declarations replace the shipped ones.
@@ -135,15 +195,19 @@ impl Policy {
         knowledge
     }
 
-    fn findings(&self, subject: &Subject<'_>, step: &Step) -> Findings {
+    fn findings(
+        &self,
+        subjects: &[Subject<'_>],
+        roles: &[(&Subject<'_>, &Role, Mode)],
+        step: &Step,
+    ) -> Findings {
         let mut findings = Findings::default();
-        let mut add = |finding: Finding, mode: Mode| {
-            let is_set_aside = mode == Mode::Observe && finding.decision != Decision::Allow;
-            if is_set_aside { &mut findings.observed } else { &mut findings.enforced }
-                .push(finding);
-        };
         for (layer, mode) in &self.layers {
-            layer.findings(subject, step).into_iter().for_each(|finding| add(finding, *mode));
+            let found = subjects.iter().flat_map(|subject| layer.findings(subject, step));
+            found.for_each(|finding| findings.add(finding, *mode));
+        }
+        for (subject, role, mode) in roles {
+            role.finding(subject, step).into_iter().for_each(|it| findings.add(it, *mode));
         }
         if let Some(why) = step.opaque.filter(|_| self.settings.opaque != Decision::Allow) {
             let mut ruling = Ruling::built_in(
@@ -153,88 +217,8 @@ impl Policy {
             );
             ruling.instead =
                 Some("Write the command with plain program names and paths.".to_owned());
-            add(Finding::sure(ruling), self.mode);
+            findings.add(Finding::sure(ruling), self.mode);
         }
         findings
     }
-}
-
-fn conclude(
-    findings: Findings,
-    steps: Vec<StepVerdict>,
-    class: Class,
-    action: Action<'_>,
-) -> Verdict {
-    let observed = strictest(findings.observed.iter());
-    let deciding = strictest(findings.enforced.iter()).cloned().unwrap_or_else(|| match observed {
-        Some(_) => Finding::sure(Ruling::built_in(
-            "observe mode",
-            Decision::Allow,
-            "The policy only observes.",
-        )),
-        None => Finding::sure(default_ruling(Decision::Allow)),
-    });
-    let observed = observed.filter(|observed| observed.decision > deciding.decision);
-    let telling = observed.unwrap_or(&deciding);
-    let decided = |verdict: &&StepVerdict| {
-        verdict.strictest.as_ref().is_some_and(|(_, ruling)| Arc::ptr_eq(ruling, &telling.ruling))
-    };
-    let step = steps
-        .iter()
-        .find(decided)
-        .or_else(|| steps.iter().find(|verdict| !verdict.step.inferred))
-        .map(|verdict| &verdict.step);
-    let target = match action {
-        Action::Resource(uri) => location(uri),
-        Action::Prompt(name) => Some(name.to_owned()),
-        Action::Tool(_) | Action::Method(_) => step.and_then(Step::target),
-    };
-    let culprit = step
-        .filter(|step| {
-            deciding.decision != Decision::Allow && (step.command.is_some() || steps.len() > 1)
-        })
-        .and_then(describe);
-    let reason: Vec<&str> = deciding
-        .ruling
-        .reason
-        .iter()
-        .chain(&deciding.doubt)
-        .chain(&culprit)
-        .map(String::as_str)
-        .collect();
-    Verdict {
-        decision: deciding.decision,
-        reason: reason.join(" "),
-        risk: telling.ruling.risk.unwrap_or_else(|| risk_of(class)),
-        observed: observed.map(|finding| (finding.decision, finding.ruling.clone())),
-        ruling: deciding.ruling,
-        class,
-        target,
-        steps,
-        conditions: Vec::new(),
-    }
-}
-
-/// Tells the reader which part of a longer command is meant.
-fn describe(step: &Step) -> Option<String> {
-    let folder = step.command.as_ref().map(|command| {
-        format!(", in {}", callgate_shell::shown(&callgate_shell::normalise(&command.cwd)))
-    });
-    Some(format!("This concerns `{}`{}.", step.target()?, folder.unwrap_or_default()))
-}
-
-/// Ties go to a rule over a default, then to opacity (which makes other matches guesses), a sure
-/// match, the higher risk and the first name. So not even the explanation depends on order.
-fn strictest<'a>(findings: impl DoubleEndedIterator<Item = &'a Finding>) -> Option<&'a Finding> {
-    findings.rev().max_by_key(|finding| {
-        let ruling = &finding.ruling;
-        (
-            finding.decision,
-            ruling.name != "default",
-            ruling.name == "opaque",
-            finding.doubt.is_none(),
-            ruling.risk,
-            Reverse(&ruling.name),
-        )
-    })
 }

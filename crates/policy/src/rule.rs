@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::Source;
 use crate::selector::Selector;
@@ -32,6 +33,12 @@ pub struct Ruling {
     pub risk: Option<Risk>,
     /// `file:line`, for what was written in a policy.
     pub source: Option<String>,
+    /// Who may say yes, by name or as `role:NAME`. If empty, anyone.
+    pub approvers: Vec<String>,
+    /// The life of an unanswered request, in place of the policy's own.
+    pub timeout: Option<Duration>,
+    /// Whether a yes from inside the agent's client does not count.
+    pub out_of_band: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -44,9 +51,19 @@ pub(crate) struct Rule {
 }
 
 impl Ruling {
-    pub(crate) fn built_in(name: &str, decision: Decision, reason: impl Into<String>) -> Self {
+    pub fn built_in(name: &str, decision: Decision, reason: impl Into<String>) -> Self {
         let (name, reason) = (name.to_owned(), Some(reason.into()));
-        Self { name, decision, reason, instead: None, risk: None, source: None }
+        Self {
+            name,
+            decision,
+            reason,
+            instead: None,
+            risk: None,
+            source: None,
+            approvers: Vec::new(),
+            timeout: None,
+            out_of_band: false,
+        }
     }
 }
 

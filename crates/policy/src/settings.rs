@@ -15,6 +15,22 @@ pub struct Settings {
     pub durability: Durability,
     /// The least strict decision for a step that cannot be known from its text.
     pub opaque: Decision,
+    pub require_tenant: bool,
+    /// Whether a new request shows a desktop notification.
+    pub desktop: bool,
+    /// Addresses that are told of each new request.
+    pub webhooks: Vec<String>,
+    pub breaker: Option<Breaker>,
+}
+
+/// How many of each, running, pause a session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Breaker {
+    pub same_failure: u64,
+    pub failures: u64,
+    pub repeats: u64,
+    /// False in observe mode.
+    pub is_enforced: bool,
 }
 
 /// How long a call is held before it is answered "pending".
@@ -69,11 +85,25 @@ stated! {
     grant: Duration = Ord::min,
     durability: Durability = Ord::max,
     opaque: Decision = Ord::max,
+    require_tenant: bool = Ord::max,
+    desktop: bool = Ord::max,
+    webhooks: Vec<String> = union,
+    has_breaker: bool = Ord::max,
+    same_failure: u64 = Ord::min,
+    failures: u64 = Ord::min,
+    repeats: u64 = Ord::min,
+}
+
+fn union(mut all: Vec<String>, more: Vec<String>) -> Vec<String> {
+    all.extend(more);
+    all.sort_unstable();
+    all.dedup();
+    all
 }
 
 impl Settings {
     /// Applies defaults to what the trusted layers state, then whatever `project` makes stricter.
-    pub(crate) fn resolve(trusted: Stated, project: &Stated) -> Self {
+    pub(crate) fn resolve(trusted: Stated, project: &Stated, mode: Mode) -> Self {
         fn pick<T: Copy>(
             trusted: Option<T>,
             default: T,
@@ -83,7 +113,17 @@ impl Settings {
             project.into_iter().fold(trusted.unwrap_or(default), stricter)
         }
         let minutes = |count: u64| Duration::from_secs(60 * count);
+        let breaker = trusted.has_breaker.or(project.has_breaker).map(|_| Breaker {
+            same_failure: pick(trusted.same_failure, 5, project.same_failure, Ord::min),
+            failures: pick(trusted.failures, 8, project.failures, Ord::min),
+            repeats: pick(trusted.repeats, 25, project.repeats, Ord::min),
+            is_enforced: mode == Mode::Enforce,
+        });
         Self {
+            breaker,
+            require_tenant: pick(trusted.require_tenant, false, project.require_tenant, Ord::max),
+            desktop: trusted.desktop.unwrap_or(true),
+            webhooks: trusted.webhooks.unwrap_or_default(),
             opaque: pick(trusted.opaque, Decision::Ask, project.opaque, Ord::max),
             wait: pick(trusted.wait, Wait::Auto, None, Ord::min),
             timeout: pick(trusted.timeout, minutes(15), project.timeout, Ord::min),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Class, Decision, Diagnostic, Risk, Ruling, Step, Truth};
+use crate::{Charge, Class, Decision, Diagnostic, Risk, Ruling, Step, Truth};
 
 #[derive(Clone, Debug)]
 pub struct Verdict {
@@ -20,6 +20,17 @@ pub struct Verdict {
     pub target: Option<String>,
     pub steps: Vec<StepVerdict>,
     pub conditions: Vec<ConditionResult>,
+    /// Every enforced ruling that asks. A yes must satisfy them all.
+    pub asks: Vec<Ask>,
+    /// What the call takes from each limit that selects it.
+    pub charges: Vec<Charge>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Ask {
+    pub ruling: Arc<Ruling>,
+    /// The step's place in [`Verdict::steps`]. None if it is about the call as a whole.
+    pub step: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -41,9 +52,14 @@ impl Verdict {
     /// The verdict on every call while the policy cannot be loaded.
     pub fn without_policy(mistake: &Diagnostic) -> Self {
         let reason = format!("Nothing runs until the user mends the policy: {mistake}.");
+        Self::unjudged("no valid policy", reason)
+    }
+
+    /// The denial of a call that never came before the rules.
+    pub fn unjudged(rule: &str, reason: String) -> Self {
         Self {
             decision: Decision::Deny,
-            ruling: Arc::new(Ruling::built_in("no valid policy", Decision::Deny, reason.clone())),
+            ruling: Arc::new(Ruling::built_in(rule, Decision::Deny, reason.clone())),
             observed: None,
             reason,
             risk: Risk::Medium,
@@ -51,6 +67,8 @@ impl Verdict {
             target: None,
             steps: Vec::new(),
             conditions: Vec::new(),
+            asks: Vec::new(),
+            charges: Vec::new(),
         }
     }
 }

@@ -1,6 +1,9 @@
+-- Times are Unix milliseconds.
+
 CREATE TABLE tenants (
-    id   INTEGER PRIMARY KEY,
-    name TEXT NOT NULL UNIQUE
+    id         INTEGER PRIMARY KEY,
+    name       TEXT NOT NULL UNIQUE,
+    inbox_seen INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
 -- `position` is (tenant id << 40) + seq, so each chain is one range of the table's own key and an
@@ -12,8 +15,7 @@ CREATE TABLE ledger (
     hash     TEXT NOT NULL
 ) STRICT;
 
--- Times are Unix milliseconds. `expires` is the request's end while pending or denied, and the
--- grant's end once approved.
+-- `expires` is the request's end while pending or denied, and that of the yes once approved.
 CREATE TABLE requests (
     tenant      INTEGER NOT NULL,
     id          TEXT NOT NULL,
@@ -22,13 +24,58 @@ CREATE TABLE requests (
     created     INTEGER NOT NULL,
     expires     INTEGER NOT NULL,
     details     TEXT NOT NULL,
-    decided_by  TEXT,
-    note        TEXT,
+    answered    TEXT,
+    round       INTEGER NOT NULL DEFAULT 0,
     preview     TEXT,
     UNIQUE (tenant, id)
 ) STRICT;
 CREATE INDEX requests_by_fingerprint ON requests (tenant, fingerprint, expires);
 CREATE INDEX requests_open ON requests (tenant, expires) WHERE state IN ('pending', 'approved');
+
+-- Standing grants, approval tokens and delegations.
+CREATE TABLE grants (
+    tenant  INTEGER NOT NULL,
+    lookup  TEXT NOT NULL,
+    id      TEXT NOT NULL,
+    expires INTEGER NOT NULL,
+    details TEXT NOT NULL,
+    PRIMARY KEY (tenant, lookup, id)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE sessions (
+    tenant   INTEGER NOT NULL,
+    id       TEXT NOT NULL,
+    agent    TEXT NOT NULL,
+    project  TEXT NOT NULL,
+    started  INTEGER NOT NULL,
+    seen     INTEGER NOT NULL,
+    last     INTEGER NOT NULL,
+    alike    INTEGER NOT NULL,
+    failures INTEGER NOT NULL,
+    workflow TEXT,
+    PRIMARY KEY (tenant, id)
+) STRICT, WITHOUT ROWID;
+
+-- An empty `session` is the emergency stop.
+CREATE TABLE pauses (
+    tenant  INTEGER NOT NULL,
+    session TEXT NOT NULL,
+    person  TEXT NOT NULL,
+    reason  TEXT,
+    since   INTEGER NOT NULL,
+    PRIMARY KEY (tenant, session)
+) STRICT, WITHOUT ROWID;
+
+-- Amounts are decimal text, since their sums can pass 64 bits.
+CREATE TABLE charges (
+    tenant  INTEGER NOT NULL,
+    session TEXT NOT NULL,
+    counter TEXT NOT NULL,
+    frees   INTEGER NOT NULL,
+    before  TEXT NOT NULL,
+    amount  TEXT NOT NULL,
+    PRIMARY KEY (tenant, session, counter, frees)
+) STRICT, WITHOUT ROWID;
 
 CREATE TABLE policy_texts (
     digest TEXT PRIMARY KEY,

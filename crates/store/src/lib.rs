@@ -1,17 +1,26 @@
-//! Callgate's durable state: the hash-chained ledger, approval requests, and what it remembers of
-//! policies and tools.
+//! Callgate's durable state: the hash-chained ledger, requests, grants, sessions, counters, and what
+//! it remembers of policies and tools.
 //!
 //! Every change goes through [`Store::write`], which holds one lock across all processes. When it
 //! returns `Ok`, the change survives the death of the process.
 
 mod chain;
+mod consent;
 mod error;
+mod grant;
 mod record;
 mod request;
+mod session;
 mod sqlite;
+mod sweep;
 
 pub use chain::{Break, Entry, Fault, Verifier, sha256};
+pub use consent::{Need, Person, Terms, Unqualified};
 pub use error::StoreError;
+pub use grant::{Cover, Grant, Life, Scope, TokenScope};
 pub use record::{Field, Object, Record, seq_of_id};
-pub use request::{Answer, AnswerError, Details, Request, State};
-pub use sqlite::{Clock, Order, Reader, Store, Transaction, create_private_folder, private_file};
+pub use request::{Answer, AnswerError, Answered, Details, Request, State};
+pub use session::{Pause, Session, Streak, UnreadableWorkflow, WorkflowRun};
+pub use sqlite::{
+    Clock, Counter, Order, Reader, Receipt, Store, Transaction, create_private_folder, private_file,
+};

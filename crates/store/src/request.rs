@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Record, StoreError, Transaction};
+use crate::{Grant, Life, Person, Record, Scope, StoreError, Terms, Transaction, Unqualified};
 
 /// `pending → approved | denied | expired | withdrawn`, and `approved → consumed | expired`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,8 +27,9 @@ pub struct Request {
     /// When the request lapses or, once it is approved, when the yes does.
     pub expires: Timestamp,
     pub details: Details,
-    pub decided_by: Option<String>,
-    pub note: Option<String>,
+    pub answered: Option<Answered>,
+    /// How many replies have come from the client. A question can be answered only in its own round.
+    pub round: u32,
     /// The masked arguments, as JSON. Erased as soon as the request is no longer pending.
     pub preview: Option<String>,
 }
@@ -39,27 +40,39 @@ pub struct Request {
 pub struct Details {
     pub decision: String,
     pub correlation_id: String,
-    pub agent: String,
     pub session: String,
-    pub server: String,
     pub tool: String,
     pub target: Option<String>,
     pub cwd: String,
+    /// Each kind of access, with its resolved path or host.
+    pub effects: Vec<(String, String)>,
     pub rule: String,
     pub reason: String,
     pub risk: String,
     /// How long a yes lasts unspent.
     pub grant: Duration,
+    pub terms: Terms,
+    /// Who asks, and what a standing yes would cover.
+    pub scope: Scope,
 }
 
 /// A person's yes or no.
 #[derive(Clone, Copy, Debug)]
-pub struct Answer<'a> {
-    pub approve: bool,
-    pub by: &'a str,
-    /// The account that gave the answer. Unlike `by`, it is not a mere claim.
-    pub os_user: Option<&'a str>,
-    pub note: Option<&'a str>,
+pub enum Answer<'a> {
+    /// For this one run, or standing.
+    Yes(Option<Life>),
+    No {
+        note: Option<&'a str>,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Answered {
+    pub by: Person,
+    pub at: Timestamp,
+    pub note: Option<String>,
+    /// The standing grant that the yes came with, and ends with.
+    pub grant: Option<String>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -68,6 +81,8 @@ pub enum AnswerError {
     Unknown,
     #[error("the request is no longer pending: it is {}", .0.as_str())]
     NotPending(State),
+    #[error(transparent)]
+    Unqualified(#[from] Unqualified),
 }
 
 impl State {
@@ -96,40 +111,91 @@ impl State {
     }
 }
 
+impl Request {
+    pub fn agent(&self) -> &str {
+        &self.details.scope.agent
+    }
+
+    pub fn server(&self) -> &str {
+        &self.details.scope.server
+    }
+
+    pub fn decided_by(&self) -> Option<&str> {
+        self.answered.as_ref().map(|answered| answered.by.name.as_str())
+    }
+
+    fn record(&self, by: &Person) -> Record {
+        let details = &self.details;
+        by.record("approval")
+            .with("approval", &self.id)
+            .with("state", self.state.as_str())
+            .with("decision", &details.decision)
+            .with("correlation_id", &details.correlation_id)
+            .with("agent", self.agent())
+            .with("session", &details.session)
+            .with("server", self.server())
+            .with("tool", &details.tool)
+    }
+}
+
 impl Transaction<'_> {
-    /// The request that an identical call joins, spends or is refused by.
-    pub fn live_request(&mut self, fingerprint: &str) -> Result<Option<Request>, StoreError> {
+    /// The request that an identical call joins, spends or is refused by. One that no longer fits
+    /// the policy's `terms` is ended, so that the call asks afresh.
+    pub fn live_request(
+        &mut self,
+        fingerprint: &str,
+        terms: &Terms,
+    ) -> Result<Option<Request>, StoreError> {
         self.expire_requests()?;
-        self.unexpired_request(fingerprint)
+        let Some(mut request) = self.unexpired_request(fingerprint)? else { return Ok(None) };
+        let fits = match (request.state, &request.answered) {
+            (State::Denied, _) => true,
+            (_, Some(answered)) => terms.accept(&answered.by).is_ok(),
+            (_, None) => request.details.terms == *terms,
+        };
+        if !fits {
+            self.end_request(&mut request, State::Expired, &Person::callgate())?;
+        }
+        Ok(fits.then_some(request))
     }
 
     pub fn open_request(&mut self, request: &Request) -> Result<(), StoreError> {
         self.insert_request(request)?;
-        self.append(record(request, &request.details.agent).with("expires", request.expires))
+        let record = request.record(&Person::named(request.agent()));
+        self.append(record.with("expires", request.expires))
     }
 
+    /// Anyone may say no. A standing yes also releases the other requests that it covers.
     pub fn answer_request(
         &mut self,
         id: &str,
         answer: Answer<'_>,
-    ) -> Result<Result<Request, AnswerError>, StoreError> {
+        by: &Person,
+    ) -> Result<Result<(Request, Option<Grant>), AnswerError>, StoreError> {
         self.expire_requests()?;
         let Some(mut request) = self.request(id)? else { return Ok(Err(AnswerError::Unknown)) };
         if request.state != State::Pending {
             return Ok(Err(AnswerError::NotPending(request.state)));
         }
-        request.decided_by = Some(answer.by.to_owned());
-        request.note = answer.note.map(str::to_owned);
-        if answer.approve {
-            request.expires = self.after(request.details.grant);
+        let life = match (answer, request.details.terms.accept(by)) {
+            (Answer::No { note }, _) => {
+                self.settle(&mut request, State::Denied, by, note, None)?;
+                return Ok(Ok((request, None)));
+            }
+            (Answer::Yes(_), Err(unqualified)) => return Ok(Err(unqualified.into())),
+            (Answer::Yes(life), Ok(())) => life,
+        };
+        let grant = life.map(|life| self.grant_standing(&request, life, by)).transpose()?;
+        self.settle(&mut request, State::Approved, by, None, grant.as_ref())?;
+        if let Some(grant) = &grant {
+            for mut other in self.pending_requests()? {
+                let Details { scope, session, terms, .. } = &other.details;
+                if scope.is_met_by(std::slice::from_ref(grant), session, terms).is_some() {
+                    self.settle(&mut other, State::Approved, by, None, Some(grant))?;
+                }
+            }
         }
-        self.move_request(
-            &mut request,
-            if answer.approve { State::Approved } else { State::Denied },
-        )?;
-        let record = record(&request, answer.by).with("expires", request.expires);
-        self.append(record.maybe("os_user", answer.os_user).maybe("note", answer.note))?;
-        Ok(Ok(request))
+        Ok(Ok((request, grant)))
     }
 
     /// Spends an approved request on the call that `decision` admits.
@@ -139,29 +205,62 @@ impl Transaction<'_> {
         decision: &str,
     ) -> Result<(), StoreError> {
         self.move_request(request, State::Consumed)?;
-        self.append(record(request, &request.details.agent).with("spent_by", decision))
+        self.append(request.record(&Person::named(request.agent())).with("spent_by", decision))
+    }
+
+    /// Withdraws a pending request, or ends an unspent yes. False if it is neither.
+    pub fn revoke_request(
+        &mut self,
+        request: &mut Request,
+        by: &Person,
+    ) -> Result<bool, StoreError> {
+        let to = match request.state {
+            State::Pending => State::Withdrawn,
+            State::Approved => State::Expired,
+            _ => return Ok(false),
+        };
+        self.end_request(request, to, by).map(|()| true)
     }
 
     /// Ends every request and unspent yes whose time is up.
-    pub fn expire_requests(&mut self) -> Result<(), StoreError> {
+    pub(crate) fn expire_requests(&mut self) -> Result<(), StoreError> {
         for mut request in self.overdue_requests()? {
-            self.move_request(&mut request, State::Expired)?;
-            self.append(record(&request, "callgate"))?;
+            self.end_request(&mut request, State::Expired, &Person::callgate())?;
         }
         Ok(())
     }
-}
 
-fn record(request: &Request, by: &str) -> Record {
-    let details = &request.details;
-    Record::new("approval")
-        .with("approval", &request.id)
-        .with("state", request.state.as_str())
-        .with("by", by)
-        .with("decision", &details.decision)
-        .with("correlation_id", &details.correlation_id)
-        .with("agent", &details.agent)
-        .with("session", &details.session)
-        .with("server", &details.server)
-        .with("tool", &details.tool)
+    fn settle(
+        &mut self,
+        request: &mut Request,
+        to: State,
+        by: &Person,
+        note: Option<&str>,
+        grant: Option<&Grant>,
+    ) -> Result<(), StoreError> {
+        if to == State::Approved {
+            let ends = grant.and_then(|grant| grant.expires).unwrap_or(Timestamp::MAX);
+            request.expires = self.after(request.details.grant).min(ends);
+        }
+        let grant = grant.map(|grant| &grant.id);
+        request.answered = Some(Answered {
+            by: by.clone(),
+            at: self.now(),
+            note: note.map(str::to_owned),
+            grant: grant.cloned(),
+        });
+        self.move_request(request, to)?;
+        let record = request.record(by).with("expires", request.expires);
+        self.append(record.maybe("note", note).maybe("grant", grant))
+    }
+
+    fn end_request(
+        &mut self,
+        request: &mut Request,
+        to: State,
+        by: &Person,
+    ) -> Result<(), StoreError> {
+        self.move_request(request, to)?;
+        self.append(request.record(by))
+    }
 }

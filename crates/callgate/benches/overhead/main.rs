@@ -3,6 +3,7 @@
 //! Everything is pinned to one core, and the two are measured in turns within one run, so the
 //! ratios hold on other machines better than the times do.
 
+mod limits;
 mod peers;
 mod policy;
 mod proxy;
@@ -22,6 +23,9 @@ fn main() -> io::Result<()> {
     }
     if wanted("policy") {
         policy::report()?;
+    }
+    if wanted("limits") {
+        limits::report()?;
     }
     Ok(())
 }

@@ -31,13 +31,7 @@ pub fn report() -> io::Result<()> {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
     fs::create_dir(folder.path().join("src"))?;
     fs::write(folder.path().join("src/main.rs"), "")?;
-    let caller = Caller {
-        tenant: "local".into(),
-        agent: "bench".into(),
-        role: None,
-        session: "s".into(),
-        run: None,
-    };
+    let caller = Caller::new("bench", "s");
     let scene = Scene {
         system: System::detect(),
         project: Project { roots: vec![real_path(folder.path())?] },
@@ -119,20 +113,18 @@ impl Scene {
     ) -> io::Result<()> {
         let arguments = Document::parse(format!(r#"{{"command":{}}}"#, quoted(command)))
             .map_err(io::Error::other)?;
-        let call = Call {
-            caller: &self.caller,
-            server: "bench",
-            instance: "",
-            server_folders: &[],
-            action: Action::Tool("bash"),
-            arguments: arguments.root(),
-            cwd: self.project.roots.first().map_or("/", String::as_str),
-            project: &self.project,
-            trace_id: None,
-        };
+        let cwd = self.project.roots.first().map_or("/", String::as_str);
+        let call = Call::new(
+            &self.caller,
+            "bench",
+            Action::Tool("bash"),
+            arguments.root(),
+            cwd,
+            &self.project,
+        );
         for _ in 0..times {
             let started = Instant::now();
-            let verdict = black_box(policy.judge(&call, None, &self.system.machine()));
+            let verdict = black_box(policy.judge(&call, &[], None, &self.system.machine()));
             samples.push(started.elapsed());
             if verdict.decision != Decision::Allow
                 || verdict.steps.iter().all(|step| step.step.command.is_none())

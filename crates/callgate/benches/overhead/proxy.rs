@@ -45,9 +45,9 @@ pub fn report() -> io::Result<()> {
     gate.stop()?;
 
     let (mut floor, mut measured) = (Samples::default(), Samples::default());
-    for _ in 0..STARTS {
-        floor.push(first_reply(relay_command())?);
-        measured.push(first_reply(gate_command(home.path()))?);
+    for number in 0..STARTS {
+        floor.push(first_reply(relay_command(), number)?);
+        measured.push(first_reply(gate_command(home.path()), number)?);
     }
     row("start to first reply, p50", floor.micros(50) / 1e3, measured.micros(50) / 1e3, "ms");
     check_ledger(home.path(), calls)
@@ -70,9 +70,10 @@ fn in_turns(
     Ok((floor, measured))
 }
 
-fn first_reply(command: Command) -> io::Result<Duration> {
+fn first_reply(command: Command, number: usize) -> io::Result<Duration> {
     let started = Instant::now();
     let mut link = Link::start(command)?;
+    link.calls = number;
     link.call(200)?;
     let elapsed = started.elapsed();
     link.stop().map(|()| elapsed)
@@ -129,8 +130,9 @@ impl Link {
 
     fn call(&mut self, size: usize) -> io::Result<Duration> {
         self.calls += 1;
+        // Each call differs, or the starter's breaker would pause the session.
         let head = format!(
-            r#"{{"jsonrpc":"2.0","id":{},"method":"tools/call","params":{{"name":"echo","arguments":{{"text":""#,
+            r#"{{"jsonrpc":"2.0","id":{0},"method":"tools/call","params":{{"name":"echo","arguments":{{"text":"{0} "#,
             self.calls
         );
         let tail = "\"}}}\n";

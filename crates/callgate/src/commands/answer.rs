@@ -1,19 +1,27 @@
 //! `callgate approve` and `callgate deny`
 
-use std::io::Write;
+use std::io::{self, IsTerminal, Write};
 
-use callgate_store::{Answer, AnswerError, StoreError};
+use callgate_gate::summary;
+use callgate_policy::parse_duration;
+use callgate_store::{Answer, AnswerError, Grant, Life, Request, State};
 use clap::Args;
 
-use super::approvals::to_json;
+use super::grants::lifetime;
 use crate::failure::Failure;
-use crate::options::Options;
-use crate::terminal::{self, BAD, GOOD, Painted, Safe, roughly};
+use crate::options::{By, Options};
+use crate::terminal::{self, BAD, GOOD, Painted, Safe, time_left};
 
 #[derive(Args)]
 pub struct Approve {
     #[command(flatten)]
     target: Target,
+    /// once, or a standing yes to such calls: session, a duration such as 2h, or always
+    #[arg(long = "for", value_name = "HOW_LONG", default_value = "once", value_parser = how_long)]
+    life: HowLong,
+    /// Do not ask to confirm the scope of a standing yes
+    #[arg(long, short)]
+    yes: bool,
 }
 
 #[derive(Args)]
@@ -29,59 +37,99 @@ pub struct Deny {
 struct Target {
     /// The request, as `callgate approvals` lists it
     id: String,
-    /// Who decides [default: the OS user]
-    #[arg(long, value_name = "NAME")]
-    by: Option<String>,
+    #[command(flatten)]
+    by: By,
 }
+
+#[derive(Clone)]
+struct HowLong(Option<Life>);
 
 impl Approve {
     pub fn execute(self, options: &Options) -> Result<(), Failure> {
-        self.target.answer(true, None, options)
+        let is_at_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
+        if self.life.0.is_some() && is_at_terminal && !(self.yes || options.json) {
+            confirm_scope(&self.target.id(), options)?;
+        }
+        self.target.answer(Answer::Yes(self.life.0), options)
     }
 }
 
 impl Deny {
     pub fn execute(self, options: &Options) -> Result<(), Failure> {
-        self.target.answer(false, self.note.as_deref(), options)
+        self.target.answer(Answer::No { note: self.note.as_deref() }, options)
     }
 }
 
 impl Target {
-    fn answer(&self, approve: bool, note: Option<&str>, options: &Options) -> Result<(), Failure> {
-        let id = self.id.trim().to_ascii_lowercase();
-        let os_user = whoami::username().ok();
-        let by =
-            self.by.as_deref().map(str::trim).filter(|by| !by.is_empty()).or(os_user.as_deref());
-        let by =
-            by.ok_or_else(|| Failure::usage("the OS user has no name; say who decides with --by"))?;
-        let answer = Answer { approve, by, os_user: os_user.as_deref(), note };
+    fn id(&self) -> String {
+        self.id.trim().to_ascii_lowercase()
+    }
 
-        let mut store = options.store()?;
-        let answered = match store.read(options.tenant()) {
-            Err(StoreError::Missing(_)) => Err(AnswerError::Unknown),
-            _ => store.write(options.tenant(), |store| store.answer_request(&id, answer))?,
-        };
-        let request = answered.map_err(|error| Failure::Refused(format!("{id}: {error}")))?;
+    fn answer(&self, answer: Answer<'_>, options: &Options) -> Result<(), Failure> {
+        let (id, by) = (self.id(), self.by.person(options)?);
+        let answered = options.amend(|store| store.answer_request(&id, answer, &by))?;
+        let (request, grant) = answered
+            .unwrap_or(Err(AnswerError::Unknown))
+            .map_err(|error| Failure::Refused(format!("{id}: {error}")))?;
 
         let mut out = terminal::out();
-        let (details, agent) = (&request.details, Safe(&request.details.agent));
-        let call = Safe(format!("{} {}", details.server, details.tool));
         if options.json {
-            terminal::json_line(&mut out, to_json(&request))?;
-        } else if approve {
-            let life = roughly(details.grant.as_secs().try_into().unwrap_or(i64::MAX));
-            writeln!(
-                out,
-                "{} {id}: {agent} may run this call of {call} once, within {life}.",
-                Painted(GOOD, "Approved")
-            )?;
+            terminal::json_line(&mut out, summary::json_with_arguments(&request))?;
         } else {
-            writeln!(
-                out,
-                "{} {id}: {agent} may not run this call of {call}.",
-                Painted(BAD, "Denied")
-            )?;
+            let (word, rest) = confirmation(&request, grant.as_ref());
+            let style = if request.state == State::Approved { GOOD } else { BAD };
+            writeln!(out, "{} {}", Painted(style, word), Safe(rest))?;
         }
         Ok(out.flush()?)
     }
+}
+
+/// The word for an answer, and the rest of the sentence.
+pub fn confirmation(request: &Request, grant: Option<&Grant>) -> (&'static str, String) {
+    let (id, agent) = (&request.id, request.agent());
+    let call = format!("this call of {} {}", request.server(), request.details.tool);
+    match (request.state, grant) {
+        (State::Approved, Some(grant)) => {
+            let (life, scope) = (lifetime(grant), grant.cover.describe());
+            (
+                "Approved",
+                format!("{id}, and {life}: {scope}. `callgate revoke {}` ends that.", grant.id),
+            )
+        }
+        (State::Approved, None) => (
+            "Approved",
+            format!("{id}: {agent} may run {call} once, within {}.", time_left(request.expires)),
+        ),
+        _ => ("Denied", format!("{id}: {agent} may not run {call}.")),
+    }
+}
+
+/// The person may have had the id from the agent, and not have seen the request.
+fn confirm_scope(id: &str, options: &Options) -> Result<(), Failure> {
+    let request = options.look(|store| store.request(id))?;
+    let Some(request) = request.filter(|request| request.state == State::Pending) else {
+        return Ok(());
+    };
+    write!(
+        io::stdout(),
+        "This covers {}.\nGrant it? [y/N] ",
+        Safe(request.details.scope.describe())
+    )?;
+    io::stdout().flush()?;
+    let mut reply = String::new();
+    io::stdin().read_line(&mut reply)?;
+    let agrees = matches!(reply.trim().to_lowercase().as_str(), "y" | "yes");
+    agrees.then_some(()).ok_or_else(|| Failure::Refused(format!("{id} is still pending")))
+}
+
+fn how_long(text: &str) -> Result<HowLong, &'static str> {
+    Ok(HowLong(match text.trim().to_ascii_lowercase().as_str() {
+        "once" => None,
+        "session" => Some(Life::Session),
+        "always" => Some(Life::Always),
+        other => {
+            let life = parse_duration(other).filter(|life| !life.is_zero());
+            Some(Life::For(life.ok_or("write once, session, always, or a duration such as 2h")?))
+        }
+    }))
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anstyle::Style;
-use callgate_gate::{Config, Gate};
+use callgate_gate::Config;
 use callgate_policy::{Decision, Invocation, Request, Ruling, StepVerdict, Verdict, shown};
 use clap::{ArgGroup, Args};
 use serde_json::{Value, json};
@@ -51,7 +51,7 @@ impl Check {
         };
         let config = Config { is_dry_run: true, ..options.config()? };
         let place = self.roots.place(self.cwd.as_deref(), &config.system)?;
-        let gate = Gate::open(config, options.tenant(), &place.project)?;
+        let gate = options.gate(config, &place.project)?;
         let verdict =
             place.with_call(&request, &options.caller(), self.server.as_deref(), |call| {
                 Ok(gate.check(call)?)
@@ -126,6 +126,7 @@ fn to_json(verdict: &Verdict, project: Option<&String>) -> Value {
         "risk": verdict.risk.as_str(),
         "class": verdict.class.as_str(),
         "project": project,
+        "limits": verdict.charges.iter().map(|charge| json!({"name": charge.ruling.name, "amount": charge.amount.as_ref().ok().map(ToString::to_string)})).collect::<Vec<_>>(),
         "observed": verdict.observed.as_ref().map(|(decision, ruling)| json!({"decision": decision.as_str(), "rule": ruling.name})),
         "steps": verdict.steps.iter().map(step).collect::<Vec<_>>(),
     })
@@ -158,6 +159,13 @@ fn print(out: &mut impl Write, verdict: &Verdict, project: Option<&String>) -> i
                 .map_or_else(|| "No project root.".to_owned(), |root| format!("Project: {root}"))
         )
     )?;
+    for charge in &verdict.charges {
+        let share = match &charge.amount {
+            Ok(amount) => format!("takes {amount} of {} {}", charge.max, charge.per),
+            Err(cause) => format!("refuses it, since {cause}"),
+        };
+        writeln!(out, "  {}", Safe(format!("Limit {}: {share}", cite(&charge.ruling))))?;
+    }
     for (StepVerdict { step, strictest }, number) in verdict.steps.iter().zip(1..) {
         let what = step
             .command

@@ -4,11 +4,16 @@ mod answer;
 mod approvals;
 mod audit;
 mod check;
+mod delegate;
 mod demo;
+mod grants;
 mod log;
 mod policy;
 mod run;
+mod sessions;
+mod token;
 mod why;
+mod workflow;
 
 use clap::Subcommand;
 
@@ -27,11 +32,29 @@ pub enum Command {
     #[command(subcommand)]
     Policy(policy::Policy),
     /// List the calls that wait for a person
-    Approvals,
+    Approvals(approvals::Approvals),
     /// Let a waiting call run
     Approve(answer::Approve),
     /// Refuse a waiting call
     Deny(answer::Deny),
+    /// List standing grants, tokens and delegations
+    Grants,
+    /// End a grant, token or delegation, or withdraw a request
+    Revoke(grants::Revoke),
+    /// Approve a call before it is made
+    #[command(subcommand)]
+    Token(token::Token),
+    /// Hand a part of the authority of --agent to another agent
+    Delegate(delegate::Delegate),
+    /// List the sessions that are at work
+    Sessions,
+    /// Refuse every call of a session, or of all
+    Pause(sessions::Pause),
+    /// End a pause
+    Resume(sessions::Target),
+    /// Hold a session to a sequence of states
+    #[command(subcommand)]
+    Workflow(workflow::Workflow),
     /// Show the timeline; --session and --agent narrow it
     Log(log::Log),
     /// Explain one decision
@@ -51,9 +74,17 @@ impl Command {
             Self::Run(command) => command.execute(options),
             Self::Check(command) => command.execute(options),
             Self::Policy(command) => command.execute(options),
-            Self::Approvals => approvals::execute(options),
+            Self::Approvals(command) => command.execute(options),
             Self::Approve(command) => command.execute(options),
             Self::Deny(command) => command.execute(options),
+            Self::Grants => grants::execute(options),
+            Self::Revoke(command) => command.execute(options),
+            Self::Token(command) => command.execute(options),
+            Self::Delegate(command) => command.execute(options),
+            Self::Sessions => sessions::execute(options),
+            Self::Pause(command) => command.execute(options),
+            Self::Resume(target) => sessions::resume(&target, options),
+            Self::Workflow(command) => command.execute(options),
             Self::Log(command) => command.execute(options),
             Self::Why(command) => command.execute(options),
             Self::Audit(command) => command.execute(options),

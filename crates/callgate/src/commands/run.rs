@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{panic, process};
 
-use callgate_gate::{Config, Gate, Home, real_path};
+use callgate_gate::{Config, Home, real_path};
 use callgate_mcp::stdio::{self, Launch, Signals};
 use callgate_mcp::{DEFAULT_MAX_MESSAGE, Setup};
 use clap::Args;
@@ -50,7 +50,7 @@ impl Run {
             ..options.config()?
         };
         let Place { cwd, project } = self.roots.place(None, &config.system)?;
-        let gate = Gate::open(config, options.tenant(), &project)?;
+        let gate = options.gate(config, &project)?;
         let words: Vec<String> =
             self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         let setup = Setup {

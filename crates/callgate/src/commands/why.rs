@@ -90,11 +90,16 @@ impl Story {
             .json()
             .get("observed")
             .and_then(|observed| observed.text("decision").zip(observed.text("rule")));
+        let amounts =
+            decision.json().get("amounts").into_iter().flat_map(|amounts| amounts.items());
+        let amounts = amounts
+            .filter_map(|it| Some(format!("{} for \"{}\"", it.text("amount")?, it.text("limit")?)));
         let rows = [
             ("call", format!("{} {}", text("server"), text("tool"))),
             ("target", text("target")),
             ("agent", text("agent")),
             ("role", text("role")),
+            ("chain", decision.list("chain").join(" → ")),
             ("session", text("session")),
             ("project", text("project")),
             ("rule", text("rule")),
@@ -108,6 +113,9 @@ impl Story {
             ),
             ("risk", format!("{} (class {})", text("risk"), text("class"))),
             ("approval", text("approval")),
+            ("grants", decision.list("grants").join(", ")),
+            ("decided by", text("approver")),
+            ("counted", amounts.collect::<Vec<_>>().join(", ")),
             ("policy", text("policy")),
             ("correlation", text("correlation_id")),
         ];
@@ -116,7 +124,7 @@ impl Story {
         }
         if let Some(request) = self.request.as_ref().filter(|request| request.preview.is_some()) {
             writeln!(out, "  {}", Painted(FAINT, "arguments"))?;
-            print_arguments(out, request, usize::MAX)?;
+            print_arguments(out, request)?;
         }
         if !self.history.is_empty() {
             writeln!(out)?;

@@ -54,7 +54,7 @@ fn a_yes_covers_nothing_but_the_exact_call() {
     }
     for flag in ["--agent", "--role", "--tenant", "--session", "--server"] {
         assert_eq!(
-            outcome(&world.recording(&[flag, "other"]).client.ask(&shown)),
+            outcome(&world.recording(&[flag, "coder"]).client.ask(&shown)),
             "approval_required",
             "{flag}"
         );

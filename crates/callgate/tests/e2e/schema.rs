@@ -16,7 +16,7 @@ fn schemas() -> Option<PathBuf> {
 }
 
 #[test]
-fn the_examples_pass_through_unchanged() {
+fn the_examples_pass_through_unchanged_but_for_the_label_on_a_question() {
     let Some(folder) = schemas() else { return };
     let world = World::new(ALLOW);
     let (proxy, server) = world.puppet(&[]);
@@ -44,7 +44,11 @@ fn the_examples_pass_through_unchanged() {
             _ => (json!(1), format!(r#"{{"jsonrpc":"2.0","id":1,"result":{line}}}"#)),
         };
         proxy.passes_up(&server, format!(r#"{{"id":{id},"method":"{method}","params":{{"name":"t","arguments":{{"example":{line}}}}}}}"#));
-        proxy.passes_down(&server, reply);
+        server.send(&reply);
+        assert_eq!(
+            proxy.client.line().replace("[From the server mock, not from Callgate] ", ""),
+            reply
+        );
     }
 }
 
@@ -60,6 +64,14 @@ fn our_own_messages_fit_every_revision() {
             .map(|line| proxy.client.ask(line))
             .to_vec();
     let without_id = proxy.client.ask("not json");
+    let capabilities = json!({"elicitation": {}});
+    let meta = json!({"io.modelcontextprotocol/clientCapabilities": capabilities});
+    let input_required =
+        proxy.client.ask(request(6, "tools/call", json!({"name": "pay", "_meta": meta})));
+    proxy.passes_up(&server, request(7, "initialize", json!({"capabilities": capabilities})));
+    proxy.passes_down(&server, result(7, json!({})));
+    let question = proxy.client.ask(call(8, "pay", json!({})));
+    proxy.client.ask(result(question["id"].clone(), json!({"action": "cancel"})));
     proxy.passes_up(&server, request(5, "ping", json!({})));
     server.close();
     errors.push(proxy.client.json());
@@ -81,6 +93,11 @@ fn our_own_messages_fit_every_revision() {
             "{revision}"
         );
         assert!(!fits("CallToolResult", &json!({"isError": true})));
+        match revision {
+            "2025-06-18" | "2025-11-25" => assert!(fits("ElicitRequest", &question)),
+            "2026-07-28" => assert!(fits("InputRequiredResult", &input_required["result"])),
+            _ => {}
+        }
         // Earlier schemas have no form at all for an error without an id.
         assert_eq!(fits("JSONRPCMessage", &without_id), revision >= "2025-11-25");
     }

@@ -3,7 +3,7 @@
 use crate::support::*;
 
 /// Each SDK with each way that it has of choosing an era.
-const CLIENTS: [(&str, &str); 5] = [
+pub const CLIENTS: [(&str, &str); 5] = [
     ("ts1", "legacy"),
     ("ts2", "legacy"),
     ("ts2", "auto"),
@@ -11,7 +11,7 @@ const CLIENTS: [(&str, &str); 5] = [
     ("python", "auto"),
 ];
 
-fn installed(path: &str) -> String {
+pub fn installed(path: &str) -> String {
     let path = repository().join(path);
     assert!(path.exists(), "{} is missing; run scripts/test", path.display());
     path.display().to_string()
@@ -28,18 +28,26 @@ pub fn gated(server: &[String]) -> Vec<String> {
     [&[CALLGATE, "run", "--"].map(String::from)[..], server].concat()
 }
 
-pub fn drive(
+pub fn drive(world: &World, client: (&str, &str), command: &[String], calls: &[Value]) -> Value {
+    drive_answering(world, client, command, calls, &[])
+}
+
+/// With any `answers`, the client offers elicitation and gives them in turn.
+pub fn drive_answering(
     world: &World,
     (sdk, era): (&str, &str),
     command: &[String],
     calls: &[Value],
+    answers: &[Value],
 ) -> Value {
     let (program, script) = if sdk == "python" {
         (installed(".tools/venv/bin/python"), "client.py")
     } else {
         ("node".to_owned(), "client.js")
     };
-    let plan = json!({"sdk": sdk, "era": era, "command": command, "calls": calls}).to_string();
+    let plan =
+        json!({"sdk": sdk, "era": era, "command": command, "calls": calls, "answers": answers})
+            .to_string();
     let ran: Ran = world
         .program(program)
         .args([installed(&format!("tests/peers/{script}")), plan])
@@ -110,11 +118,8 @@ fn the_filesystem_server_answers_as_it_does_directly() {
 #[test]
 fn the_git_server_answers_as_it_does_directly_in_both_eras() {
     let world = World::bare();
-    let git = |arguments: &str| {
-        Ran::from(world.program("git").args(arguments.split(' ')).output().unwrap()).out
-    };
-    git("init -b main");
-    git("-c user.name=test -c user.email=test@example.com commit --allow-empty -m first");
+    world.git("init -b main");
+    world.git("commit --allow-empty -m first");
     let project = world.path("project");
     let allowed = ["git_log", "git_status"].map(|name| tool(name, json!({"repo_path": project})));
     let refused = ["git_checkout", "git_create_branch"]
@@ -122,7 +127,7 @@ fn the_git_server_answers_as_it_does_directly_in_both_eras() {
     let versions =
         compare(&world, &[installed(".tools/venv/bin/mcp-server-git")], &allowed, refused);
     assert_eq!(versions[1..], ["2025-11-25", "2026-07-28", "2025-11-25", "2026-07-28"]);
-    assert_eq!(git("branch"), "* main\n");
+    assert_eq!(world.git("branch"), "* main\n");
     assert_says(&world.column("decision", "agent"), &["ts1", "ts2", "python"]);
 }
 

@@ -26,7 +26,7 @@ pub(crate) struct LivePolicy {
     flags: Option<Arc<Layer>>,
     /// What the guard protects besides the policy files that were loaded.
     own_files: Vec<PathBuf>,
-    key: PathBuf,
+    secrets: [PathBuf; 2],
     current: Option<(Project, Arc<Version>)>,
 }
 
@@ -55,7 +55,7 @@ impl LivePolicy {
                 .into_iter()
                 .chain([config.home.policy(), config.organisation_policy.clone()])
                 .collect(),
-            key: config.home.key(),
+            secrets: [config.home.key(), config.home.webhook_secret()],
             current: None,
         }
     }
@@ -108,7 +108,10 @@ impl LivePolicy {
             .filter_map(|source| source.path.as_ref());
         let unwritable: Vec<String> =
             loaded.chain(&self.own_files).map(|path| policy_path(path)).collect();
-        layers.push(Arc::new(Layer::guard(&unwritable, &[policy_path(&self.key)])?));
+        layers.push(Arc::new(Layer::guard(
+            &unwritable,
+            &self.secrets.each_ref().map(|path| policy_path(path)),
+        )?));
         layers.extend(self.flags.clone());
         Ok(Policy::new(layers))
     }

@@ -6,7 +6,7 @@ use callgate_gate::{Admission, Permit, Refusal};
 use callgate_json::Document;
 use callgate_policy::Call;
 
-use super::{BatchId, Connection, Output, Pending, Setup, Stage};
+use super::{BatchId, Connection, Held, Pending, Presented, Setup, Stage};
 use crate::id::Id;
 use crate::message::{Invalid, Request};
 use crate::{Enforcer, reply};
@@ -30,13 +30,14 @@ impl Connection {
     pub(super) fn judge(
         &mut self,
         request: &Request<'_>,
+        presented: &Presented,
         then: Option<&Setup>,
         gate: &impl Enforcer,
     ) -> Result<Judged, Invalid> {
         let subject = request.subject()?;
         let trace_id = request.trace_id();
         let call = then.unwrap_or(&self.setup).call(subject.action(), subject.arguments());
-        let call = Call { trace_id: trace_id.as_deref(), ..call };
+        let call = Call { trace_id: trace_id.as_deref(), ..presented.onto(call) };
         let admission =
             match self.unfinished.continued_by(request.params, || gate.fingerprint(&call)) {
                 Some(running) => gate.resume(running, &call),
@@ -53,16 +54,25 @@ impl Connection {
     pub(super) fn carry_out(
         &mut self,
         judged: Judged,
-        message: Document,
+        (message, presented): (Document, Presented),
         batch: Option<BatchId>,
         now: Instant,
+        gate: &impl Enforcer,
     ) {
         let Judged { id, admission, shape } = judged;
         match (admission, id) {
             (Admission::Allowed(permit), id) => self.forward(permit, message, id, batch, shape),
             // A batch has one reply, so holding a member would hold up the others.
-            (Admission::Refused(refusal), Some(id)) if batch.is_none() => {
-                self.hold_or_refuse(id, refusal, message, shape, now)
+            (Admission::Refused(refusal), Some(id))
+                if batch.is_none() && refusal.waiting.is_some() =>
+            {
+                let setup = self.setup.clone();
+                self.wait_or_refuse(
+                    id,
+                    Held { message, presented, setup, refusal, shape, since: now },
+                    now,
+                    gate,
+                )
             }
             (Admission::Refused(refusal), id) => {
                 self.answer(batch, id.map(|id| shape.refusal(&id, &refusal)))
@@ -78,12 +88,12 @@ impl Connection {
         batch: Option<BatchId>,
         shape: Shape,
     ) {
-        let running = Box::new(
-            permit.spend(|| self.outputs.push_back(Output::ToServer(message.into_text()))),
-        );
+        let place = self.sent;
+        let running = Box::new(permit.spend(|| self.send(message.into_text())).0);
         match id {
             Some(id) => {
-                let stage = Stage::Running { running, asked_for_task: shape == Shape::TaskHandle };
+                let stage =
+                    Stage::Running { running, asked_for_task: shape == Shape::TaskHandle, place };
                 self.pending.insert(id.key.clone(), Pending { id, batch, stage });
             }
             // No reply will come, so its outcome stays unknown.

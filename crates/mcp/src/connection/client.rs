@@ -3,12 +3,12 @@
 use std::time::Instant;
 
 use callgate_gate::{Completion, Status};
-use callgate_json::{Document, Kind, ParseError};
+use callgate_json::{Document, Json, Kind, ParseError};
 
-use super::{BatchId, Connection, MAX_IN_FLIGHT, Output, Pending, Stage};
+use super::{BatchId, Connection, MAX_IN_FLIGHT, Pending, Presented, Stage};
 use crate::frame::{Cause, Unreadable};
 use crate::id::IdKey;
-use crate::message::{ClientMessage, Invalid, Request};
+use crate::message::{ClientMessage, Invalid, Request, client_name};
 use crate::reply::{self, Code};
 use crate::skim::{Envelope, Skimmer};
 use crate::{Enforcer, Frame};
@@ -68,6 +68,9 @@ impl Connection {
         now: Instant,
         gate: &impl Enforcer,
     ) -> Result<(), (Box<Document>, Invalid)> {
+        let (document, mut presented) = Presented::take(document);
+        self.note_client_name(document.root());
+        let document = self.take_sealed_answer(document, &mut presented, gate);
         let message =
             match ClientMessage::read(&document).and_then(|message| self.check_room(message)) {
                 Ok(message) => message,
@@ -76,36 +79,41 @@ impl Connection {
         let forward = match message {
             ClientMessage::Response => {
                 self.answer(batch, None);
-                !self.take_roots(document.root(), gate)
+                !(self.take_roots(document.root(), gate)
+                    || self.take_answer(document.root(), now, gate))
             }
             ClientMessage::Housekeeping(request) => {
                 self.watch_for_roots(&request, now);
-                self.housekeeping(request, batch, gate)
+                self.watch_for_forms(&request);
+                self.housekeeping(request, presented, batch, gate)
             }
             ClientMessage::Call(request) => {
-                match self.judge(&request, None, gate) {
-                    Ok(judged) => self.carry_out(judged, document, batch, now),
+                match self.judge(&request, &presented, None, gate) {
+                    Ok(judged) => self.carry_out(judged, (document, presented), batch, now, gate),
                     Err(invalid) => return Err((Box::new(document), invalid)),
                 }
                 return Ok(());
             }
         };
         if forward {
-            self.outputs.push_back(Output::ToServer(document.into_text()));
+            self.send(document.into_text());
         }
         Ok(())
     }
 
-    /// Makes sure that a request can be answered, and notes who sends it.
-    fn check_room<'a>(&mut self, message: ClientMessage<'a>) -> Result<ClientMessage<'a>, Invalid> {
-        let (ClientMessage::Housekeeping(request) | ClientMessage::Call(request)) = &message else {
-            return Ok(message);
-        };
+    fn note_client_name(&mut self, message: Json<'_>) {
         if self.setup.agent_from_client
-            && let Some(name) = request.client_name()
+            && let Some(name) = client_name(message)
         {
             name.trim().clone_into(&mut self.setup.caller.agent);
         }
+    }
+
+    /// Makes sure that a request can be answered.
+    fn check_room<'a>(&self, message: ClientMessage<'a>) -> Result<ClientMessage<'a>, Invalid> {
+        let (ClientMessage::Housekeeping(request) | ClientMessage::Call(request)) = &message else {
+            return Ok(message);
+        };
         let (code, problem) = match &request.id {
             _ if self.server_gone
                 && (request.id.is_some() || matches!(message, ClientMessage::Call(_))) =>
@@ -130,6 +138,7 @@ impl Connection {
     fn housekeeping(
         &mut self,
         request: Request<'_>,
+        presented: Presented,
         batch: Option<BatchId>,
         gate: &impl Enforcer,
     ) -> bool {
@@ -143,7 +152,7 @@ impl Connection {
             return cancelled.is_none_or(|key| self.cancel(&key, gate));
         };
         let stage = match (&*request.method, request.params.text("taskId")) {
-            ("tools/list", _) => Stage::ListingTools,
+            ("tools/list", _) => Stage::ListingTools(presented),
             ("subscriptions/listen", _) => Stage::Subscription,
             (method, Some(task)) => Stage::AboutTask {
                 task: task.into_owned(),
@@ -186,7 +195,7 @@ impl Connection {
         for envelope in &envelopes {
             let error = reply::error(envelope.id.as_ref(), invalid.code, &text);
             if envelope.has_outcome && !envelope.has_method {
-                self.outputs.push_back(Output::ToServer(error));
+                self.send(error);
             } else {
                 replies.push(error);
             }

@@ -6,6 +6,7 @@ use callgate_gate::{Admission, Progress, Refusal};
 use callgate_json::Document;
 
 use super::calls::Shape;
+use super::presented::Presented;
 use super::{Connection, Pending, Setup, Stage};
 use crate::Enforcer;
 use crate::id::{Id, IdKey};
@@ -13,39 +14,49 @@ use crate::message::ClientMessage;
 
 /// How often the store is asked whether someone has answered.
 const LOOK_EVERY: Duration = Duration::from_millis(50);
+/// The same while no call is held, but a question is still open.
+const GLANCE_EVERY: Duration = Duration::from_secs(1);
 
 pub(super) struct Held {
-    message: Document,
-    setup: Setup,
+    pub message: Document,
+    pub presented: Presented,
+    pub setup: Setup,
     /// The answer if nobody decides in time.
-    refusal: Refusal,
-    shape: Shape,
-    until: Instant,
+    pub refusal: Refusal,
+    pub shape: Shape,
+    pub since: Instant,
 }
 
 impl Connection {
-    pub(super) fn hold_or_refuse(
+    /// Asks in the client if it may, and holds the call for as long as a person can be reached.
+    pub(super) fn wait_or_refuse(
         &mut self,
         id: Id,
-        refusal: Refusal,
-        message: Document,
-        shape: Shape,
+        held: Held,
         now: Instant,
+        gate: &impl Enforcer,
     ) {
-        let hold =
-            refusal.waiting.as_ref().map(|waiting| waiting.hold).filter(|hold| !hold.is_zero());
-        match hold.and_then(|hold| now.checked_add(hold)) {
-            Some(until) => self.hold(
-                id,
-                Held { message, setup: self.setup.clone(), refusal, shape, until },
-                now,
-            ),
-            None => self.answer(None, Some(shape.refusal(&id, &refusal))),
+        let may_ask = held.refusal.waiting.as_ref().is_some_and(|it| it.hold_for_client.is_some());
+        if let Some(approval) =
+            held.refusal.approval.as_ref().filter(|_| may_ask && !held.presented.was_asked)
+            && let Some(question) = self.ask_client(&held, approval, gate)
+        {
+            return self.answer(None, Some(question));
         }
+        self.hold_on(id, held, now);
     }
 
-    fn hold(&mut self, id: Id, held: Held, now: Instant) {
-        self.next_look.get_or_insert(now + LOOK_EVERY);
+    fn hold_on(&mut self, id: Id, held: Held, now: Instant) {
+        let is_asked =
+            self.questions.requests().any(|it| Some(it) == held.refusal.approval.as_deref());
+        let hold =
+            held.refusal.waiting.as_ref().map(|waiting| {
+                waiting.hold_for_client.filter(|_| is_asked).unwrap_or(waiting.hold)
+            });
+        if hold.is_none_or(|hold| now.saturating_duration_since(held.since) >= hold) {
+            return self.give_up(&id, &held);
+        }
+        self.next_look = self.next_look.into_iter().chain([now + LOOK_EVERY]).min();
         self.held.push(id.key.clone());
         self.pending.insert(
             id.key.clone(),
@@ -58,15 +69,14 @@ impl Connection {
             return;
         }
         let holds = self.take_holds();
-        let requests: Vec<&str> = holds
-            .iter()
-            .map(|(_, held)| held.refusal.approval.as_deref().unwrap_or_default())
-            .collect();
+        let held =
+            holds.iter().map(|(_, held)| held.refusal.approval.as_deref().unwrap_or_default());
+        let requests: Vec<&str> = held.chain(self.questions.requests()).collect();
         let progress = gate.progress(&self.setup.caller.tenant, &requests);
+        self.withdraw_questions(progress.iter().copied().skip(holds.len()));
         for ((id, mut held), progress) in holds.into_iter().zip(progress) {
             match progress {
-                Progress::Pending if now < held.until => self.hold(id, held, now),
-                Progress::Pending => self.give_up(&id, &held),
+                Progress::Pending => self.hold_on(id, held, now),
                 Progress::Answered => self.judge_again(id, held, now, gate),
                 Progress::Lapsed => {
                     held.refusal.waiting = None;
@@ -74,9 +84,13 @@ impl Connection {
                 }
             }
         }
+        if self.questions.requests().next().is_some() {
+            self.next_look.get_or_insert(now + GLANCE_EVERY);
+        }
     }
 
     pub(super) fn release_holds(&mut self) {
+        self.withdraw_questions(std::iter::empty());
         for (id, held) in self.take_holds() {
             self.give_up(&id, &held);
         }
@@ -86,17 +100,18 @@ impl Connection {
     /// has spent it first, the call waits on for a yes of its own.
     fn judge_again(&mut self, id: Id, held: Held, now: Instant, gate: &impl Enforcer) {
         let judged = match ClientMessage::read(&held.message) {
-            Ok(ClientMessage::Call(request)) => self.judge(&request, Some(&held.setup), gate).ok(),
+            Ok(ClientMessage::Call(request)) => {
+                self.judge(&request, &held.presented, Some(&held.setup), gate).ok()
+            }
             _ => None,
         };
         match judged.map(|judged| judged.admission) {
             Some(Admission::Allowed(permit)) => {
                 self.forward(permit, held.message, Some(id), None, held.shape)
             }
-            Some(Admission::Refused(refusal)) if refusal.waiting.is_some() => {
-                self.hold(id, Held { refusal, ..held }, now)
+            Some(Admission::Refused(refusal)) => {
+                self.wait_or_refuse(id, Held { refusal, ..held }, now, gate)
             }
-            Some(Admission::Refused(refusal)) => self.give_up(&id, &Held { refusal, ..held }),
             None => self.give_up(&id, &held),
         }
     }

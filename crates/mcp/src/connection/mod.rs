@@ -7,6 +7,9 @@ mod batches;
 mod calls;
 mod client;
 mod holds;
+mod labels;
+mod presented;
+mod questions;
 mod roots;
 mod server;
 mod unfinished;
@@ -21,6 +24,8 @@ use callgate_policy::{Action, Call, Caller, Project};
 
 use self::batches::{BatchId, Batches};
 use self::holds::Held;
+use self::presented::Presented;
+use self::questions::Questions;
 use self::roots::Roots;
 use self::unfinished::Unfinished;
 use crate::Enforcer;
@@ -43,7 +48,8 @@ pub struct Setup {
     pub project: Arc<Project>,
     /// Whether the client's roots may replace `project`. They may not if a launcher set it.
     pub roots_from_client: bool,
-    /// The id of the proxy's first request to the client. A large random one keeps clear of the server's.
+    /// The proxy's requests to the client have ids next to this. A large random one keeps clear of the
+    /// server's, and keeps the server from guessing them.
     pub first_own_id: u32,
 }
 
@@ -64,8 +70,11 @@ pub struct Connection {
     next_look: Option<Instant>,
     batches: Batches,
     roots: Roots,
+    questions: Questions,
     unfinished: Unfinished,
     outputs: VecDeque<Output>,
+    /// How many of the outputs so far were for the server.
+    sent: u64,
     server_gone: bool,
 }
 
@@ -80,8 +89,10 @@ enum Stage {
     Running {
         running: Box<Running>,
         asked_for_task: bool,
+        /// How many messages went to the server before it.
+        place: u64,
     },
-    ListingTools,
+    ListingTools(Presented),
     /// A request about a task. With `fetches_result`, its reply is the task's own result.
     AboutTask {
         task: String,
@@ -100,6 +111,8 @@ impl Connection {
             next_look: None,
             batches: Batches::default(),
             roots: Roots::default(),
+            questions: Questions::default(),
+            sent: 0,
             unfinished: Unfinished::default(),
             outputs: VecDeque::new(),
             server_gone: false,
@@ -137,11 +150,29 @@ impl Connection {
     }
 
     /// Answers all that is still open. No call is ever sent again, since it may have run.
-    pub fn handle_server_closed(&mut self, cause: &str, gate: &impl Enforcer) {
+    /// `reached`, if known, is how many messages the server can have seen any part of.
+    pub fn handle_server_closed(
+        &mut self,
+        cause: &str,
+        reached: Option<u64>,
+        gate: &impl Enforcer,
+    ) {
         self.server_gone = true;
         self.release_holds();
         for (_, pending) in std::mem::take(&mut self.pending) {
-            self.fail(pending, Code::NoReply, cause, gate);
+            match pending.stage {
+                Stage::Running { running, place, .. }
+                    if reached.is_some_and(|count| count <= place) =>
+                {
+                    gate.complete(*running, Completion::without_result(Status::Unsent));
+                    let message = "Callgate could not send this call, since the server had stopped. It did not run.";
+                    self.answer(
+                        pending.batch,
+                        Some(reply::error(Some(&pending.id), Code::NoReply, message)),
+                    );
+                }
+                _ => self.fail(pending, Code::NoReply, cause, gate),
+            }
         }
         self.unfinished.close(gate);
     }
@@ -153,6 +184,11 @@ impl Connection {
             message.push_str(" The call was sent and may have run.");
         }
         self.answer(pending.batch, Some(reply::error(Some(&pending.id), code, &message)));
+    }
+
+    fn send(&mut self, message: String) {
+        self.sent += 1;
+        self.outputs.push_back(Output::ToServer(message));
     }
 
     /// Settles one of the client's messages, with a reply if it is due one.
@@ -169,15 +205,9 @@ impl Setup {
     fn call<'a>(&'a self, action: Action<'a>, arguments: Json<'a>) -> Call<'a> {
         let Self { caller, server, instance, server_folders, cwd, project, .. } = self;
         Call {
-            caller,
-            server,
             instance,
             server_folders,
-            action,
-            arguments,
-            cwd,
-            project,
-            trace_id: None,
+            ..Call::new(caller, server, action, arguments, cwd, project)
         }
     }
 }

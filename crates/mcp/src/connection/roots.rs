@@ -62,15 +62,17 @@ impl Connection {
         )));
     }
 
+    /// Which of our requests has this id.
+    pub(super) fn roots_request(&self, id: &IdKey) -> Option<u32> {
+        let IdKey::Integer(id) = id else { return None };
+        let number = u32::try_from(id.checked_sub(self.setup.first_own_id.into())?).ok();
+        number.filter(|number| *number < self.roots.sent)
+    }
+
     /// Returns whether the response is to a request of ours, and so not for the server.
     pub(super) fn take_roots(&mut self, response: Json<'_>, gate: &impl Enforcer) -> bool {
-        let Some(IdKey::Integer(id)) = response.get("id").and_then(IdKey::read) else {
-            return false;
-        };
-        let number = id
-            .checked_sub(self.setup.first_own_id.into())
-            .and_then(|number| u32::try_from(number).ok());
-        let Some(number) = number.filter(|number| *number < self.roots.sent) else { return false };
+        let id = response.get("id").and_then(IdKey::read);
+        let Some(number) = id.and_then(|id| self.roots_request(&id)) else { return false };
         // After an error, the deadline brings the next try.
         if let Some(roots) =
             response.dig(&["result", "roots"]).filter(|_| number >= self.roots.current)

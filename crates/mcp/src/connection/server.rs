@@ -3,11 +3,12 @@
 use std::time::Instant;
 
 use callgate_json::{Document, Json, Kind};
-use callgate_policy::Action;
+use callgate_policy::{Action, Call};
 
-use super::{Connection, Output, Pending, Stage, client};
+use super::labels::labelled;
+use super::{Connection, Output, Pending, Presented, Stage, client};
 use crate::frame::Unreadable;
-use crate::id::IdKey;
+use crate::id::{Id, IdKey};
 use crate::reply::{self, Code};
 use crate::{Enforcer, Frame};
 
@@ -54,6 +55,20 @@ impl Connection {
                 }
             };
         }
+        // The client's answer to it would count as an answer to us.
+        if is_rpc
+            && method.is_some()
+            && id
+                .as_ref()
+                .is_some_and(|id| self.is_question_id(id) || self.roots_request(id).is_some())
+        {
+            let id = document.root().get("id").and_then(Id::read);
+            return self.send(reply::error(
+                id.as_ref(),
+                Code::InvalidRequest,
+                "Callgate is using this id; choose another.",
+            ));
+        }
         let is_for_client = match method {
             Some(method) if is_rpc && !is_reply => {
                 self.server_notice(&method, document.root(), gate);
@@ -62,12 +77,13 @@ impl Connection {
             // Only an error that is about no request in particular may pass unasked.
             _ => is_rpc && is_reply && !has_result && id.is_none_or(|id| id == IdKey::Null),
         };
-        let text = document.into_text();
         match is_for_client {
-            true => self.outputs.push_back(Output::ToClient(text)),
+            true => {
+                self.outputs.push_back(Output::ToClient(labelled(document, &self.setup.server)))
+            }
             // Mostly the late reply to a cancelled call, whose content belongs in no log.
             false if is_rpc && is_reply => {}
-            false => self.outputs.push_back(Output::Noise(text.into_bytes())),
+            false => self.outputs.push_back(Output::Noise(document.into_text().into_bytes())),
         }
     }
 
@@ -81,7 +97,7 @@ impl Connection {
         let reply = document.root();
         let mut edited = None;
         match pending.stage {
-            Stage::Running { running, asked_for_task } => {
+            Stage::Running { running, asked_for_task, .. } => {
                 self.unfinished.note_reply(*running, reply, asked_for_task, now, gate)
             }
             Stage::AboutTask { task, fetches_result: true } => {
@@ -91,10 +107,15 @@ impl Connection {
                 .get("result")
                 .into_iter()
                 .for_each(|state| self.unfinished.note_task_state(&task, state, gate)),
-            Stage::ListingTools => edited = self.without_denied_tools(&document, gate),
+            Stage::ListingTools(presented) => {
+                edited = self.without_denied_tools(&document, &presented, gate)
+            }
             Stage::Held(_) | Stage::Subscription | Stage::Other => {}
         }
-        self.answer(pending.batch, Some(edited.unwrap_or_else(|| document.into_text())));
+        self.answer(
+            pending.batch,
+            Some(edited.unwrap_or_else(|| labelled(document, &self.setup.server))),
+        );
     }
 
     fn server_notice(&mut self, method: &str, message: Json<'_>, gate: &impl Enforcer) {
@@ -117,13 +138,19 @@ impl Connection {
     }
 
     /// None if the listing can pass as it is.
-    fn without_denied_tools(&self, reply: &Document, gate: &impl Enforcer) -> Option<String> {
+    fn without_denied_tools(
+        &self,
+        reply: &Document,
+        presented: &Presented,
+        gate: &impl Enforcer,
+    ) -> Option<String> {
         let tools =
             reply.root().dig(&["result", "tools"]).filter(|tools| tools.kind() == Kind::Array)?;
-        gate.remember_tools(&self.setup.caller, &self.setup.server, tools);
-        let is_denied = |name: &str| {
-            gate.always_denies(&self.setup.call(Action::Tool(name), Json::EMPTY_OBJECT))
-        };
+        let listing =
+            presented.onto(self.setup.call(Action::Method("tools/list"), Json::EMPTY_OBJECT));
+        gate.remember_tools(&listing, tools);
+        let is_denied =
+            |name: &str| gate.always_denies(&Call { action: Action::Tool(name), ..listing });
         let kept: Vec<&str> = tools
             .items()
             .filter(|tool| !tool.text("name").is_some_and(|name| is_denied(&name)))
@@ -142,11 +169,7 @@ impl Connection {
         let is_noise = unreadable.envelopes.is_empty() && !unreadable.bytes.is_empty();
         for envelope in unreadable.envelopes {
             if envelope.has_method {
-                self.outputs.push_back(Output::ToServer(reply::error(
-                    envelope.id.as_ref(),
-                    code,
-                    &format!("Callgate: {cause}."),
-                )));
+                self.send(reply::error(envelope.id.as_ref(), code, &format!("Callgate: {cause}.")));
             } else if envelope.has_outcome
                 && let Some(pending) = envelope.id.and_then(|id| self.take_forwarded(&id.key))
             {

@@ -55,13 +55,18 @@ impl Unfinished {
         };
         let Some((handle, id)) = handle.and_then(|handle| Some((handle, handle.text("taskId")?)))
         else {
-            return gate.complete(running, completion(reply, false));
+            return gate.complete(running, completion(reply));
         };
         self.tasks.push_back(Task { id: id.to_string(), running, done: false });
         self.note_task_state(&id, handle, gate);
         if self.tasks.len() > MAX_IN_FLIGHT {
             self.tasks.pop_front().into_iter().for_each(|task| task.close(gate));
         }
+    }
+
+    /// Whether the server gave out this `requestState`, and awaits it.
+    pub fn expects(&self, state: &str) -> bool {
+        self.chains.iter().any(|chain| chain.state.as_deref() == Some(state))
     }
 
     /// The call that these parameters continue. Each request for input can be answered once, and
@@ -83,12 +88,12 @@ impl Unfinished {
     /// `state` is a task object. Stateless servers put the outcome in it; earlier ones keep that
     /// for `tasks/result`.
     pub fn note_task_state(&mut self, id: &str, state: Json<'_>, gate: &impl Enforcer) {
-        let ended = |status| Completion { as_task: true, ..Completion::without_result(status) };
+        let ended = |status| Completion::without_result(status).of_task();
         let completion = match state.text("status").as_deref() {
             Some("completed" | "failed")
                 if state.get("result").or_else(|| state.get("error")).is_some() =>
             {
-                completion(state, true)
+                completion(state).of_task()
             }
             Some("failed") => ended(Status::ToolError),
             Some("cancelled") => ended(Status::Cancelled),
@@ -105,7 +110,7 @@ impl Unfinished {
     }
 
     pub fn note_task_result(&mut self, id: &str, reply: Json<'_>, gate: &impl Enforcer) {
-        self.end_task(id, completion(reply, true), gate);
+        self.end_task(id, completion(reply).of_task(), gate);
     }
 
     fn end_task(&mut self, id: &str, completion: Completion, gate: &impl Enforcer) {
@@ -140,21 +145,21 @@ impl Unfinished {
 impl Task {
     fn close(self, gate: &impl Enforcer) {
         let status = if self.done { Status::Ok } else { Status::Lost };
-        gate.complete(
-            self.running,
-            Completion { as_task: true, ..Completion::without_result(status) },
-        );
+        gate.complete(self.running, Completion::without_result(status).of_task());
     }
 }
 
 /// `outcome` is an object with a `result` or an `error`.
-fn completion(outcome: Json<'_>, as_task: bool) -> Completion {
-    let status = match outcome.get("result") {
+fn completion(outcome: Json<'_>) -> Completion {
+    let mut completion = match outcome.get("result") {
         Some(result) if result.get("isError").and_then(Json::as_bool) == Some(true) => {
-            Status::ToolError
+            let blocks = result.get("content").into_iter().flat_map(Json::items);
+            let words: Vec<_> = blocks.filter_map(|block| block.text("text")).collect();
+            Completion::new(Status::ToolError, result.raw(), &words.join(" "))
         }
-        Some(_) => Status::Ok,
-        None => Status::Error,
+        Some(result) => Completion::new(Status::Ok, result.raw(), ""),
+        None => Completion::new(Status::Error, outcome.get("error").map_or("", Json::raw), ""),
     };
-    Completion { status, bytes: outcome.raw().len(), as_task }
+    completion.bytes = outcome.raw().len();
+    completion
 }

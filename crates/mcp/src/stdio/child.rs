@@ -13,6 +13,7 @@ pub(super) fn spawn(program: &OsStr, arguments: &[OsString]) -> io::Result<(Chil
         .then(|| find_with_extension(program, &variable("PATH"), &variable("PATHEXT")))
         .flatten();
     let mut command = Command::new(found.as_deref().map_or(program, Path::as_os_str));
+    command.env_remove("CALLGATE_DELEGATION");
     platform::spawn(command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()))
 }
 

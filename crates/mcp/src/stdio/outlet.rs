@@ -35,6 +35,9 @@ struct State {
     closing: bool,
     closed: bool,
     waiters: usize,
+    /// How many lines have been written whole.
+    written: u64,
+    broke_after: Option<u64>,
 }
 
 impl Outlet {
@@ -96,6 +99,11 @@ impl Outlet {
         self.state().closed
     }
 
+    /// Once the peer has closed the pipe: how many lines it can have seen any part of.
+    pub fn broke_after(&self) -> Option<u64> {
+        self.state().broke_after
+    }
+
     /// Returns whether the backlog is small, waiting up to `patience` for that.
     pub fn has_room(&self, patience: Duration) -> bool {
         self.wait_until(patience, |state| state.queued < BACKLOG)
@@ -136,7 +144,10 @@ impl Outlet {
             let written = write_line(&mut file, &line, &mut offset, may_wait);
             state = self.state();
             match written {
-                Ok(()) => self.tell_waiters(&state),
+                Ok(()) => {
+                    state.written += 1;
+                    self.tell_waiters(&state);
+                }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
                     state.queued += line.len();
                     state.lines.push_front(line);
@@ -144,7 +155,13 @@ impl Outlet {
                     break;
                 }
                 Err(_) => {
-                    *state = State { closing: true, waiters: state.waiters, ..State::default() }
+                    let broke_after = Some(state.written + u64::from(offset > 0));
+                    *state = State {
+                        closing: true,
+                        waiters: state.waiters,
+                        broke_after,
+                        ..State::default()
+                    }
                 }
             }
         }

@@ -153,7 +153,9 @@ impl<'a> Supervisor<'a> {
     }
 
     fn answer_the_rest(&self, cause: &str) {
-        self.proxy.drive(|connection| connection.handle_server_closed(cause, &self.proxy.gate));
+        let reached = self.proxy.to_server.broke_after();
+        self.proxy
+            .drive(|connection| connection.handle_server_closed(cause, reached, &self.proxy.gate));
         self.proxy.gate.write_results();
         self.proxy.to_client.nudge();
     }

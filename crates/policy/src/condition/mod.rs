@@ -1,4 +1,4 @@
-//! `when` expressions: CEL behind a wrapper that turns every surprise into an error.
+//! `when` and `count` expressions: CEL behind a wrapper that turns every surprise into an error.
 
 mod arguments;
 mod functions;
@@ -11,7 +11,7 @@ use cel::{ExecutionError, Value};
 
 use self::prepare::{Mistake, Prepared, prepare};
 use crate::load::Source;
-use crate::{Action, Call, Diagnostic};
+use crate::{Action, Amount, Call, Diagnostic};
 
 const VARIABLES: &[&str] =
     &["args", "server", "tool", "resource", "prompt", "agent", "role", "tenant"];
@@ -56,6 +56,24 @@ impl Condition {
     }
 
     pub fn evaluate(&self, call: &Call<'_>) -> Result<bool, String> {
+        match self.value(call)? {
+            Value::Bool(holds) => Ok(holds),
+            _ => Err("its result is not true or false".to_owned()),
+        }
+    }
+
+    /// The expression as the `count` of a limit.
+    pub fn amount(&self, call: &Call<'_>) -> Result<Amount, String> {
+        let amount = match self.value(call)? {
+            Value::Int(count) => u64::try_from(count).ok().map(Amount::whole),
+            Value::UInt(count) => Some(Amount::whole(count)),
+            Value::Float(value) => Amount::from_float(value),
+            _ => return Err(format!("`{}` is not a number", self.source)),
+        };
+        amount.ok_or_else(|| format!("`{}` is negative or out of range", self.source))
+    }
+
+    fn value(&self, call: &Call<'_>) -> Result<Value, String> {
         let prepared = self.prepared().as_ref().map_err(|mistake| mistake.message.clone())?;
         let (args, bytes) = arguments::convert(call.arguments, prepared)?;
         let mut scope = functions::ROOT.new_inner_scope();
@@ -64,11 +82,7 @@ impl Condition {
             scope.add_variable_from_value(name, variable(name, call).to_owned());
         }
         functions::reset_budget(bytes);
-        match scope.resolve(&prepared.expression) {
-            Ok(Value::Bool(holds)) => Ok(holds),
-            Ok(_) => Err("its result is not true or false".to_owned()),
-            Err(error) => Err(describe(error, prepared)),
-        }
+        scope.resolve(&prepared.expression).map_err(|error| describe(error, prepared))
     }
 
     fn prepared(&self) -> &Result<Prepared, Mistake> {

@@ -180,6 +180,7 @@ impl<'a> Gatherer<'a> {
                 opaque: read.opaque,
                 unsure: read.unsure,
                 inferred: read.inferred,
+                is_shell: true,
                 effects: Vec::new(),
             };
             for effect in read.effects {

@@ -35,6 +35,8 @@ pub struct Step {
     /// It is a guess, or only what another step leads to. It can trigger `deny` and `ask` rules,
     /// but needs no `allow`.
     pub inferred: bool,
+    /// It comes from a shell command, even if it has no `command` of its own.
+    pub is_shell: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -3,9 +3,14 @@
 mod diagnostic;
 mod examples;
 mod file;
+mod limits;
+mod roles;
+mod rules;
 mod selectors;
+mod settings;
 mod table;
 mod tools;
+mod workflows;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -46,13 +51,14 @@ impl Sources for NoFiles {
 impl Layer {
     /// Loads a file, or a pack by its `builtin:` name. See also [`Layer::check_conditions`].
     pub fn load(tier: Tier, name: &Path, sources: &mut dyn Sources) -> Result<Self, Diagnostic> {
-        let mut loader = Loader { sources, files: 0, open: Vec::new() };
+        let mut loader = Loader { tier, sources, files: 0, open: Vec::new() };
         let source = loader.open(name)?;
         Ok(Self::new(tier, loader.read(&source)?))
     }
 }
 
 struct Loader<'a> {
+    tier: Tier,
     sources: &'a mut dyn Sources,
     files: usize,
     /// The chain of files that led to the one being read.
@@ -108,7 +114,7 @@ impl Loader<'_> {
             contents.merge(included);
         }
         self.open.pop();
-        file::apply(&root, file, &mut contents)?;
+        file::apply(&root, self.tier, file, &mut contents)?;
         Ok(contents)
     }
 
@@ -152,6 +158,9 @@ impl Contents {
             .max_by_key(|default| default.decision);
         self.stated = other.stated.tightened(&self.stated);
         self.rules.extend(other.rules);
+        self.limits.extend(other.limits);
+        self.roles.extend(other.roles);
+        self.workflows.extend(other.workflows);
         self.declarations.extend(other.declarations);
         self.trust.extend(other.trust);
         self.sources.extend(other.sources);

@@ -10,6 +10,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::{Diagnostic, Source, suggest};
+use crate::Amount;
 
 /// Longer durations are surely mistakes, and would overflow time arithmetic.
 const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
@@ -175,6 +176,16 @@ impl<'a> Field<'a> {
                     "write it without quotes or a decimal point",
                 )
             })
+    }
+
+    pub fn amount(self) -> Result<Amount, Diagnostic> {
+        let amount = match self.value.get_ref() {
+            DeValue::Float(float) => float.as_str().parse().ok().and_then(Amount::from_float),
+            _ => self.count().ok().map(Amount::whole),
+        };
+        amount.ok_or_else(|| {
+            self.wrong_type("a number, 0 or more", "write it without quotes or a unit: 2_000_000")
+        })
     }
 
     /// One of a fixed set of words, in any letter case.

@@ -131,7 +131,7 @@ impl Selector {
         any_of(&self.when, |condition| subject.holds(condition))
     }
 
-    fn reads_arguments(&self) -> bool {
+    pub fn reads_arguments(&self) -> bool {
         !(self.class.is_empty()
             && self.when.is_empty()
             && self.command.is_empty()

@@ -13,8 +13,10 @@ pub(crate) struct Subject<'a> {
     pub name: Name<'a>,
     pub server: Name<'a>,
     pub(super) agent: Name<'a>,
-    pub(super) role: Option<Name<'a>>,
+    pub role: Option<Name<'a>>,
     pub(super) tenant: Name<'a>,
+    /// Whether the agent acts on another's authority.
+    pub is_delegate: bool,
     pub anchors: Anchors,
     /// Each condition runs once a call, however many steps the call has.
     pub conditions: RefCell<Vec<ConditionResult>>,
@@ -29,6 +31,7 @@ impl<'a> Subject<'a> {
             agent: Name::new(&call.caller.agent),
             role: call.caller.role.as_deref().map(Name::new),
             tenant: Name::new(&call.caller.tenant),
+            is_delegate: false,
             anchors: Anchors::default(),
             conditions: RefCell::default(),
         }

@@ -63,29 +63,13 @@ pub fn rules(default: &str, rules: &[&str]) -> Policy {
 }
 
 pub fn with_call<T>(action: Action<'_>, arguments: &str, then: impl FnOnce(&Call<'_>) -> T) -> T {
-    let caller = Caller {
-        tenant: "local".into(),
-        agent: "bot".into(),
-        role: None,
-        session: "s".into(),
-        run: None,
-    };
-    let arguments = Document::parse(arguments).unwrap();
-    then(&Call {
-        caller: &caller,
-        server: "billing",
-        action,
-        arguments: arguments.root(),
-        cwd: "/work",
-        project: &Project { roots: vec!["/work".into()] },
-        instance: "",
-        server_folders: &[],
-        trace_id: None,
-    })
+    let (caller, arguments) = (Caller::new("bot", "s"), Document::parse(arguments).unwrap());
+    let project = Project { roots: vec!["/work".into()] };
+    then(&Call::new(&caller, "billing", action, arguments.root(), "/work", &project))
 }
 
 pub fn judge(policy: &Policy, action: Action<'_>, arguments: &str) -> Verdict {
-    with_call(action, arguments, |call| policy.judge(call, None, &MACHINE))
+    with_call(action, arguments, |call| policy.judge(call, &[], None, &MACHINE))
 }
 
 pub fn decide(policy: &Policy, tool: &str) -> Decision {

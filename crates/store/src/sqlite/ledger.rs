@@ -96,11 +96,11 @@ impl Transaction<'_> {
     }
 
     fn head_mut(&mut self) -> Result<&mut Head, StoreError> {
-        let head = match self.head.take() {
+        let head = match self.memo.head.take() {
             Some(head) => head,
             None => self.reader.head()?,
         };
-        Ok(self.head.insert(head))
+        Ok(self.memo.head.insert(head))
     }
 }
 

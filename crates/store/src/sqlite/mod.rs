@@ -1,11 +1,14 @@
 //! The store as one SQLite file, shared by every process of a user.
 
+mod counters;
 mod files;
+mod grants;
 mod ledger;
 mod lock;
 mod migrate;
 mod policies;
 mod requests;
+mod sessions;
 mod tools;
 
 use std::ops::Deref;
@@ -15,14 +18,16 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, OpenFlags, OptionalExtension};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Row};
 
+pub use self::counters::{Counter, Receipt};
 pub use self::files::{create_private_folder, private_file};
 pub use self::ledger::Order;
 use self::lock::WriteLock;
 use self::migrate::MIGRATIONS;
-use crate::StoreError;
+use self::sessions::KeptSession;
 use crate::chain::Head;
+use crate::{Pause, StoreError};
 
 /// How long a writer waits for each of the two locks, ours and SQLite's.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -52,14 +57,22 @@ struct Open {
     identity: Option<u64>,
     /// The last tenant looked up, and its number.
     tenant: Option<(String, i64)>,
-    /// The data version, tenant and chain head of our last write. The head still holds if the
-    /// version does, since any other writer changes that.
-    head: Option<(i64, i64, Head)>,
+    /// The data version and tenant of our last write, and what it knew. That still holds if the
+    /// version does, since any other writer changes it.
+    memo: Option<(i64, i64, Memo)>,
     /// Writes in a row with no other writer's in between.
     solo_writes: u32,
     /// What the connection is set to.
     patience: Duration,
     survive_power_loss: bool,
+}
+
+/// What spares the next write its queries.
+#[derive(Default)]
+struct Memo {
+    head: Option<Head>,
+    pauses: Option<Vec<Pause>>,
+    session: Option<KeptSession>,
 }
 
 /// Reads one tenant's state.
@@ -72,7 +85,8 @@ pub struct Reader<'a> {
 /// Changes one tenant's state, all or nothing. Time stands still inside it.
 pub struct Transaction<'a> {
     reader: Reader<'a>,
-    head: Option<Head>,
+    memo: Memo,
+    expects_another_write: bool,
     erased: bool,
     generation: u64,
 }
@@ -105,7 +119,7 @@ impl Store {
 
     /// Fails with [`StoreError::Missing`] rather than create the store.
     pub fn read(&mut self, tenant: &str) -> Result<Reader<'_>, StoreError> {
-        let now = (self.clock)();
+        let now = whole_milliseconds((self.clock)());
         let open = self.connect(false)?;
         // No row has the tenant number 0.
         let tenant = open.tenant_number(tenant)?.unwrap_or(0);
@@ -157,13 +171,13 @@ impl Store {
         let rollback = Rollback(connection);
         let version: i64 =
             connection.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))?;
-        let head = open
-            .head
-            .take()
-            .filter(|head| (head.0, Some(head.1)) == (version, known))
-            .map(|head| head.2);
-        open.solo_writes = if head.is_some() { open.solo_writes.saturating_add(1) } else { 0 };
-        if head.is_none() {
+        let last = open.memo.take().filter(|(_, tenant, _)| Some(*tenant) == known);
+        let is_solo = last.as_ref().is_some_and(|(last_version, ..)| *last_version == version);
+        let mut memo = last.map(|(.., memo)| memo).unwrap_or_default();
+        open.solo_writes = if is_solo { open.solo_writes.saturating_add(1) } else { 0 };
+        if !is_solo {
+            (memo.head, memo.pauses) = (None, None);
+            memo.session.iter_mut().for_each(|kept| kept.may_be_stale = true);
             // A newer Callgate may have migrated the store since this process last wrote.
             migrate::format(connection, MIGRATIONS)?;
         }
@@ -175,13 +189,19 @@ impl Store {
                 |row| row.get(0),
             )?,
         };
-        let reader = Reader { connection, tenant, now: (self.clock)() };
-        let mut transaction =
-            Transaction { reader, head, erased: false, generation: self.generation };
+        let reader = Reader { connection, tenant, now: whole_milliseconds((self.clock)()) };
+        let mut transaction = Transaction {
+            reader,
+            memo,
+            expects_another_write: false,
+            erased: false,
+            generation: self.generation,
+        };
         let value = change(&mut transaction)?;
+        transaction.save_session()?;
         connection.prepare_cached("COMMIT")?.execute([])?;
         drop(rollback);
-        open.head = transaction.head.map(|head| (version, tenant, head));
+        open.memo = Some((version, tenant, transaction.memo));
 
         // Erased text lingers in the write-ahead log until that is emptied.
         if transaction.erased {
@@ -248,7 +268,7 @@ impl Open {
             lock: None,
             identity,
             tenant: None,
-            head: None,
+            memo: None,
             solo_writes: 0,
             patience,
             survive_power_loss: false,
@@ -307,6 +327,16 @@ impl Open {
             let _ = self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()));
         }
     }
+}
+
+/// So that a time reads back from a row as it was written.
+fn whole_milliseconds(time: Timestamp) -> Timestamp {
+    Timestamp::from_millisecond(time.as_millisecond()).unwrap_or(time)
+}
+
+fn time(row: &Row<'_>, column: usize) -> Result<Timestamp, StoreError> {
+    Timestamp::from_millisecond(row.get(column)?)
+        .map_err(|error| StoreError::Damaged(error.to_string()))
 }
 
 fn open_lock(store: &Path) -> Result<WriteLock, StoreError> {

@@ -1,12 +1,23 @@
 //! The rows of approval requests. The rules for moving them are in `request.rs`.
 
-use jiff::Timestamp;
-use rusqlite::{Params, Row, params};
+use rusqlite::{OptionalExtension, Params, Row, params};
 
-use super::{Reader, Transaction};
+use super::{Reader, Transaction, time};
 use crate::{Request, State, StoreError};
 
+/// How long after its last check-in an inbox counts as watched.
+const INBOX_PATIENCE_MS: i64 = 10_000;
+
 impl Reader<'_> {
+    pub fn is_inbox_watched(&self) -> Result<bool, StoreError> {
+        let mut query =
+            self.connection.prepare_cached("SELECT inbox_seen FROM tenants WHERE id = ?")?;
+        let seen: Option<i64> = query.query_row([self.tenant], |row| row.get(0)).optional()?;
+        Ok(seen.is_some_and(|seen| {
+            self.now.as_millisecond().saturating_sub(seen) <= INBOX_PATIENCE_MS
+        }))
+    }
+
     pub fn request(&self, id: &str) -> Result<Option<Request>, StoreError> {
         Ok(self.requests("id = ?", params![self.tenant, id])?.pop())
     }
@@ -17,16 +28,21 @@ impl Reader<'_> {
         self.requests(filter, params![self.tenant, self.now.as_millisecond()])
     }
 
+    /// Oldest first.
     pub fn pending_ids(&self) -> Result<Vec<String>, StoreError> {
         let mut query = self.connection.prepare_cached(
-            "SELECT id FROM requests WHERE tenant = ? AND state IN ('pending', 'approved') AND state = 'pending' AND expires > ?",
+            "SELECT id FROM requests WHERE tenant = ? AND state IN ('pending', 'approved') AND state = 'pending' AND expires > ? ORDER BY created, rowid",
         )?;
         let ids =
             query.query_map(params![self.tenant, self.now.as_millisecond()], |row| row.get(0))?;
         Ok(ids.collect::<Result<_, _>>()?)
     }
 
-    pub fn overdue_requests(&self) -> Result<Vec<Request>, StoreError> {
+    pub(crate) fn approved_requests(&self) -> Result<Vec<Request>, StoreError> {
+        self.requests("state IN ('pending', 'approved') AND state = 'approved'", [self.tenant])
+    }
+
+    pub(crate) fn overdue_requests(&self) -> Result<Vec<Request>, StoreError> {
         self.requests(
             "state IN ('pending', 'approved') AND expires <= ? ORDER BY expires",
             params![self.tenant, self.now.as_millisecond()],
@@ -45,8 +61,7 @@ impl Reader<'_> {
 
     /// SQLite uses the partial index only for a filter that repeats its condition word for word.
     fn requests(&self, filter: &str, values: impl Params) -> Result<Vec<Request>, StoreError> {
-        let columns =
-            "id, fingerprint, state, created, expires, details, decided_by, note, preview";
+        let columns = "id, fingerprint, state, created, expires, details, answered, round, preview";
         let mut query = self.connection.prepare_cached(&format!(
             "SELECT {columns} FROM requests WHERE tenant = ? AND {filter}"
         ))?;
@@ -55,6 +70,19 @@ impl Reader<'_> {
 }
 
 impl Transaction<'_> {
+    /// Says that a person is watching for requests.
+    pub fn check_in(&mut self) -> Result<(), StoreError> {
+        let values = [self.now.as_millisecond(), self.tenant];
+        self.connection.execute("UPDATE tenants SET inbox_seen = ? WHERE id = ?", values)?;
+        Ok(())
+    }
+
+    /// Uses up a pending request's round. False if that was done before.
+    pub fn end_round(&mut self, request: &str, round: u32) -> Result<bool, StoreError> {
+        let update = "UPDATE requests SET round = round + 1 WHERE tenant = ? AND id = ? AND round = ? AND state = 'pending'";
+        Ok(self.connection.execute(update, params![self.tenant, request, round])? == 1)
+    }
+
     pub(crate) fn insert_request(&mut self, request: &Request) -> Result<(), StoreError> {
         let mut insert = self.connection.prepare_cached(
             "INSERT INTO requests (tenant, id, fingerprint, state, created, expires, details, preview) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
@@ -79,14 +107,13 @@ impl Transaction<'_> {
         to: State,
     ) -> Result<(), StoreError> {
         let mut update = self.reader.connection.prepare_cached(
-            "UPDATE requests SET state = ?, expires = ?, decided_by = ?, note = ?, preview = NULL WHERE tenant = ? AND id = ? AND state = ?",
+            "UPDATE requests SET state = ?, expires = ?, answered = ?, preview = NULL WHERE tenant = ? AND id = ? AND state = ?",
         )?;
         let expires = request.expires.as_millisecond();
         let values = params![
             to.as_str(),
             expires,
-            request.decided_by,
-            request.note,
+            request.answered.as_ref().map(serde_json::to_string).transpose()?,
             self.tenant,
             request.id,
             request.state.as_str()
@@ -105,16 +132,19 @@ impl Transaction<'_> {
 
 fn request(row: &Row<'_>) -> Result<Request, StoreError> {
     let damaged = || StoreError::Damaged("an approval request cannot be read".to_owned());
-    let time = |column: usize| Timestamp::from_millisecond(row.get(column)?).map_err(|_| damaged());
     Ok(Request {
         id: row.get(0)?,
         fingerprint: row.get(1)?,
         state: State::parse(&row.get::<_, String>(2)?).ok_or_else(damaged)?,
-        created: time(3)?,
-        expires: time(4)?,
+        created: time(row, 3)?,
+        expires: time(row, 4)?,
         details: serde_json::from_str(&row.get::<_, String>(5)?)?,
-        decided_by: row.get(6)?,
-        note: row.get(7)?,
+        answered: row
+            .get::<_, Option<String>>(6)?
+            .as_deref()
+            .map(serde_json::from_str)
+            .transpose()?,
+        round: row.get(7)?,
         preview: row.get(8)?,
     })
 }

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use callgate_json::Document;
 use callgate_policy::KnownTool;
-use callgate_store::StoreError;
+use callgate_store::{Store, StoreError};
 use serde_json::json;
 
 use super::Loaded;
@@ -13,7 +13,7 @@ use crate::options::Options;
 use crate::terminal::{self, GOOD, Painted, Safe};
 
 pub(super) fn execute(loaded: &Loaded, options: &Options) -> Result<(), Failure> {
-    let listed = match options.store()?.read(options.tenant()) {
+    let listed = match Store::new(loaded.config.store.clone()).read(options.tenant()) {
         Err(StoreError::Missing(_)) => Vec::new(),
         store => store?.tools()?,
     };

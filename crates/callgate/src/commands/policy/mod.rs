@@ -64,16 +64,10 @@ impl Policy {
 impl Target {
     fn load(self, options: &Options) -> Result<Loaded, Failure> {
         let mut config = Config { is_dry_run: true, ..options.config()? };
-        let named = self.file.and_then(|file| {
-            if file.to_string_lossy().starts_with("builtin:") {
-                Some(file)
-            } else {
-                Home::absolute(file)
-            }
-        });
-        config.policy = named.or(config.policy);
+        config.policy = self.file.and_then(Home::policy_named).or(config.policy);
         let place = self.roots.place(None, &config.system)?;
-        let rules = Gate::open(config.clone(), options.tenant(), &place.project)?
+        // A policy that requires a tenant can be checked without one.
+        let rules = Gate::open(config.clone(), Some(options.tenant()), &place.project)?
             .policy(options.tenant(), &place.project)?;
         Ok(Loaded { config, place, rules })
     }

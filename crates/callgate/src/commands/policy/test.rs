@@ -45,7 +45,7 @@ pub(super) fn execute(loaded: &Loaded, options: &Options) -> Result<(), Failure>
 
 fn pack_alone(pack: &Source) -> Result<Policy, Failure> {
     let layers = match pack.name.as_str() {
-        "builtin:guard" | "builtin:tools" => vec![Layer::guard(&[], &[])?],
+        "builtin:guard" | "builtin:tools" | "builtin:roles" => vec![Layer::guard(&[], &[])?],
         name => vec![Layer::load(Tier::User, Path::new(name), &mut NoFiles)?],
     };
     Ok(Policy::new(layers.into_iter().map(Arc::new).collect()))
@@ -63,15 +63,18 @@ fn run(
         cwd: machine.folder(example.cwd.as_deref().unwrap_or("."), root),
         project: Project { roots: vec![root.to_owned()] },
     };
-    let caller = options.caller();
+    let caller = options.caller().in_tenant(options.tenant());
     let caller = Caller {
         agent: example.agent.clone().unwrap_or(caller.agent),
-        role: example.role.clone().or(caller.role),
+        role: example
+            .role
+            .clone()
+            .or(caller.role.filter(|_| !example.source.starts_with("builtin:"))),
         ..caller
     };
     let verdict =
         place.with_call(&example.request, &caller, example.server.as_deref(), |call| {
-            Ok(policy.judge(call, None, &machine))
+            Ok(policy.judge(call, &[], None, &machine))
         })?;
     // Tests say what the rules do, whether or not they are enforced yet.
     let (decision, ruling) = verdict.observed.unwrap_or((verdict.decision, verdict.ruling));

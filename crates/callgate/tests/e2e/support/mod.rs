@@ -97,6 +97,9 @@ impl World {
     pub fn program(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("TZ", "UTC");
+        // Keeps notifications off the desktop of whoever runs the tests.
+        command
+            .env("DBUS_SESSION_BUS_ADDRESS", format!("unix:path={}", self.path("bus").display()));
         command
             .env("HOME", &self.home)
             .env("CALLGATE_HOME", self.path("gate"))
@@ -112,6 +115,12 @@ impl World {
 
     pub fn run(&self, arguments: &[&str]) -> Ran {
         self.command(arguments).output().unwrap().into()
+    }
+
+    pub fn git(&self, arguments: &str) -> String {
+        let identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"];
+        Ran::from(self.program("git").args(identity).args(arguments.split(' ')).output().unwrap())
+            .out
     }
 
     /// Runs a command that must succeed, with `--json`.

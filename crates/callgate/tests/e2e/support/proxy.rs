@@ -95,6 +95,11 @@ impl Proxy {
         }
     }
 
+    #[track_caller]
+    pub fn outcome(&self, tool: &str, arguments: Value) -> String {
+        outcome(&self.client.ask(call(1, tool, arguments)))
+    }
+
     /// Sends a line from the client, and checks that the server gets it unchanged.
     #[track_caller]
     pub fn passes_up(&self, server: &Stream, line: impl AsRef<str>) {

@@ -1,0 +1,56 @@
+//! One request, laid out for a terminal.
+
+use std::io::{self, Write};
+
+use anstyle::Style;
+use callgate_gate::summary;
+use callgate_store::Request;
+
+use super::diff;
+use crate::terminal::{FAINT, Painted, STRONG, WAITING, time_left};
+
+/// How much of one argument the list shows, and how much the inbox does.
+const SHOWN_IN_LIST: usize = 400;
+const SHOWN_IN_INBOX: usize = 100_000;
+
+/// Not yet escaped.
+pub type Line = (Style, String);
+
+pub fn print(out: &mut impl Write, request: &Request) -> io::Result<()> {
+    let expiry = (FAINT, format!("  {:9} in {}", "expires", time_left(request.expires)));
+    let scope =
+        (FAINT, format!("  With --for, a yes covers {}.", request.details.scope.describe()));
+    let lines = facts(request).into_iter().chain([expiry]).chain(arguments(request, SHOWN_IN_LIST));
+    write_lines(out, lines.chain([scope, Line::default()]))
+}
+
+pub fn print_arguments(out: &mut impl Write, request: &Request) -> io::Result<()> {
+    write_lines(out, arguments(request, usize::MAX))
+}
+
+pub fn in_full(request: &Request) -> Vec<Line> {
+    let mut lines = facts(request);
+    for part in [diff::of(request), arguments(request, SHOWN_IN_INBOX)] {
+        lines.extend(part.first().map(|_| Line::default()));
+        lines.extend(part);
+    }
+    lines
+}
+
+fn facts(request: &Request) -> Vec<Line> {
+    let headline = (STRONG, format!("{}  {}", request.id, summary::headline(request)));
+    let facts = summary::facts(request).into_iter();
+    let facts = facts.map(|(label, value)| (Style::new(), format!("  {label:9} {value}")));
+    [headline].into_iter().chain(facts).collect()
+}
+
+fn arguments(request: &Request, shown: usize) -> Vec<Line> {
+    let lines = summary::arguments(request, shown).into_iter().flat_map(|(line, notice)| {
+        [(Style::new(), line)].into_iter().chain(notice.map(|notice| (WAITING, notice)))
+    });
+    lines.map(|(style, line)| (style, format!("    {line}"))).collect()
+}
+
+fn write_lines(out: &mut impl Write, lines: impl IntoIterator<Item = Line>) -> io::Result<()> {
+    lines.into_iter().try_for_each(|(style, line)| writeln!(out, "{}", Painted(style, line)))
+}

@@ -1,0 +1,70 @@
+//! What a call would change in a file.
+
+use std::fs;
+use std::time::Duration;
+
+use callgate_gate::{native_path, summary};
+use callgate_json::Json;
+use callgate_store::Request;
+use similar::{ChangeTag, TextDiff};
+
+use super::card::Line;
+use crate::terminal::{BAD, FAINT, GOOD};
+
+/// The arguments in which editing tools take the old text and the new.
+const EDIT_KEYS: [(&str, &str); 4] = [
+    ("oldText", "newText"),
+    ("old_string", "new_string"),
+    ("old_str", "new_str"),
+    ("old_text", "new_text"),
+];
+const CONTENT_KEYS: [&str; 3] = ["content", "contents", "file_text"];
+const MAX_FILE: u64 = 1 << 20;
+const MAX_EDITS: usize = 100;
+
+/// Empty unless the call edits or writes one file.
+pub fn of(request: &Request) -> Vec<Line> {
+    let Some(preview) = summary::preview(request) else { return Vec::new() };
+    let mut edits = preview.root().descendants().filter_map(|object| {
+        EDIT_KEYS.iter().find_map(|(old, new)| object.text(old).zip(object.text(new)))
+    });
+    let mut lines: Vec<Line> =
+        edits.by_ref().take(MAX_EDITS).flat_map(|(old, new)| compare(&old, &new)).collect();
+    lines
+        .extend(edits.next().map(|_| (FAINT, "Further edits are among the arguments.".to_owned())));
+    if lines.is_empty() { rewrite(request, preview.root()).unwrap_or_default() } else { lines }
+}
+
+/// Compares new content with the file as it is now.
+fn rewrite(request: &Request, arguments: Json<'_>) -> Option<Vec<Line>> {
+    let mut written = request.details.effects.iter().filter(|(access, _)| access == "write");
+    let path = native_path(&written.next().filter(|_| written.next().is_none())?.1);
+    let new = CONTENT_KEYS.iter().find_map(|key| arguments.text(key))?;
+    let is_appending = request.details.tool.contains("append")
+        || arguments.text("mode").as_deref() == Some("append");
+    let old = match fs::metadata(&path) {
+        Ok(file) if is_appending && file.is_file() => String::new(),
+        Ok(file) if file.is_file() && file.len() <= MAX_FILE => fs::read_to_string(path).ok()?,
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => String::new(),
+        _ => return None,
+    };
+    Some(compare(&old, &new))
+}
+
+fn compare(old: &str, new: &str) -> Vec<Line> {
+    let diff = TextDiff::configure().timeout(Duration::from_millis(200)).diff_lines(old, new);
+    let mut lines = Vec::new();
+    for hunk in diff.unified_diff().iter_hunks() {
+        lines.push((FAINT, format!("  {}", hunk.header())));
+        lines.extend(hunk.iter_changes().map(|change| {
+            let style = match change.tag() {
+                ChangeTag::Delete => BAD,
+                ChangeTag::Insert => GOOD,
+                ChangeTag::Equal => FAINT,
+            };
+            let text = change.value().strip_suffix('\n').unwrap_or(change.value());
+            (style, format!("  {}{}", change.tag(), text.replace('\t', "⇥   ")))
+        }));
+    }
+    lines
+}

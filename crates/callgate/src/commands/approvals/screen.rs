@@ -1,0 +1,85 @@
+//! The whole terminal, for as long as the inbox is open.
+
+use std::io::{self, Write};
+
+use crossterm::cursor::{Hide, MoveTo, Show};
+use crossterm::event::{DisableBracketedPaste, EnableBracketedPaste};
+use crossterm::terminal::{
+    Clear, ClearType, DisableLineWrap, EnableLineWrap, EnterAlternateScreen, LeaveAlternateScreen,
+    disable_raw_mode, enable_raw_mode,
+};
+use crossterm::{execute, queue};
+use unicode_width::UnicodeWidthChar;
+
+use super::card::Line;
+use crate::terminal::{self, Painted, Safe};
+
+/// Gives the terminal back when dropped.
+pub struct Screen {
+    drawn: Vec<Line>,
+}
+
+impl Screen {
+    /// Pasted text is told from keys, so that it decides nothing.
+    pub fn open() -> io::Result<Self> {
+        enable_raw_mode()?;
+        let screen = Self { drawn: Vec::new() };
+        execute!(io::stdout(), EnterAlternateScreen, Hide, DisableLineWrap, EnableBracketedPaste)?;
+        Ok(screen)
+    }
+
+    pub fn draw(&mut self, rows: Vec<Line>) -> io::Result<()> {
+        if rows == self.drawn {
+            return Ok(());
+        }
+        let mut out = terminal::out();
+        for (row, (style, text)) in (0..).zip(&rows) {
+            queue!(out, MoveTo(0, row), Clear(ClearType::CurrentLine))?;
+            write!(out, "{}", Painted(*style, text))?;
+        }
+        self.drawn = rows;
+        out.flush()
+    }
+
+    pub fn forget(&mut self) {
+        self.drawn.clear();
+    }
+}
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        let _ = execute!(
+            io::stdout(),
+            DisableBracketedPaste,
+            EnableLineWrap,
+            Show,
+            LeaveAlternateScreen
+        );
+        let _ = disable_raw_mode();
+    }
+}
+
+/// Escapes each line and breaks it to fit. What goes on from the row above is marked, so that no
+/// argument can pass for a line of ours.
+pub fn wrap(lines: &[Line], width: usize) -> Vec<Line> {
+    const GOES_ON: &str = "    ┆ ";
+    let mut rows = Vec::new();
+    for (style, text) in lines {
+        let (mut row, mut used) = (String::new(), 0);
+        for word in Safe(text).to_string().split_inclusive(' ') {
+            let length: usize = word.trim_end().chars().filter_map(char::width).sum();
+            let mut starts_row = used + length > width && length + 6 <= width;
+            for character in word.chars() {
+                let cells = character.width().unwrap_or(1);
+                if std::mem::take(&mut starts_row) || used + cells > width.max(8) {
+                    rows.push((*style, std::mem::replace(&mut row, GOES_ON.to_owned())));
+                    used = 6;
+                }
+                row.push(character);
+                used += cells;
+            }
+        }
+        rows.push((*style, row));
+    }
+    rows
+}

@@ -1,0 +1,136 @@
+//! Says who acts and under which policy, and opens the gate.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use callgate_gate::{Config, Home, Safe, own_session, real_path};
+use callgate_policy::Caller;
+
+use crate::Gate;
+
+/// Made by [`Gate::builder`]. What is not set is as for the `callgate` command without flags. Of its
+/// variables, only `CALLGATE_HOME` is read.
+#[derive(Clone)]
+#[must_use]
+pub struct Builder {
+    server: String,
+    caller: Caller,
+    home: Option<PathBuf>,
+    policy: Option<PathBuf>,
+    root: Option<PathBuf>,
+}
+
+/// Why the gate could not be opened. Its text says how to mend that.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct OpenError(String);
+
+impl Builder {
+    pub(crate) fn new(server: String) -> Self {
+        Self {
+            server,
+            caller: Caller::new("agent", &own_session()),
+            home: None,
+            policy: None,
+            root: None,
+        }
+    }
+
+    /// The acting agent. The default is `agent`.
+    pub fn agent(mut self, name: impl Into<String>) -> Self {
+        self.caller.agent = name.into();
+        self
+    }
+
+    /// The agent's role.
+    pub fn role(mut self, name: impl Into<String>) -> Self {
+        self.caller.role = given(name.into());
+        self
+    }
+
+    /// Whose ledger, requests and limits to use. The default is `local`.
+    pub fn tenant(mut self, name: impl Into<String>) -> Self {
+        self.caller =
+            given(name.into()).iter().fold(self.caller, |caller, name| caller.in_tenant(name));
+        self
+    }
+
+    /// The agent's stretch of work. The default is one for this process.
+    pub fn session(mut self, id: impl Into<String>) -> Self {
+        self.caller.session = given(id.into()).unwrap_or(self.caller.session);
+        self
+    }
+
+    /// The job that the work belongs to.
+    pub fn run(mut self, id: impl Into<String>) -> Self {
+        self.caller.run = given(id.into());
+        self
+    }
+
+    /// A token from `callgate delegate`, under which every call is made.
+    pub fn delegation(mut self, token: impl Into<String>) -> Self {
+        self.caller.delegation = Some(token.into());
+        self
+    }
+
+    /// The folder of the user's policy, the store and the key.
+    pub fn home(self, folder: impl Into<PathBuf>) -> Self {
+        Self { home: Some(folder.into()), ..self }
+    }
+
+    /// A file, or a pack such as `builtin:team`, in place of the user's policy.
+    pub fn policy(self, file: impl Into<PathBuf>) -> Self {
+        Self { policy: Some(file.into()), ..self }
+    }
+
+    /// The project's folder. The default is the one around the working directory.
+    pub fn root(self, folder: impl Into<PathBuf>) -> Self {
+        Self { root: Some(folder.into()), ..self }
+    }
+
+    /// Loads the policy. Later warnings, such as of a broken edit to it, go to standard error.
+    pub fn open(self) -> Result<Gate, OpenError> {
+        let failed = |cause: &dyn std::fmt::Display| OpenError(cause.to_string());
+        let homeless = || failed(&"cannot find a home folder; give one with Builder::home");
+        let home = self
+            .home
+            .map_or_else(Home::find, |folder| Home::absolute(folder).map(|folder| Home { folder }));
+        let config = Config {
+            policy: self
+                .policy
+                .map(|name| Home::policy_named(name).ok_or_else(homeless))
+                .transpose()?,
+            warn: Arc::new(|message| {
+                message
+                    .lines()
+                    .for_each(|line| drop(writeln!(io::stderr(), "callgate: {}", Safe(line))))
+            }),
+            ..Config::new(home.ok_or_else(homeless)?)
+        };
+        let cwd = working_directory().map_err(OpenError)?;
+        let (project, refused) = match self.root {
+            Some(root) => config.system.accept_roots(&[root]),
+            None => (config.system.find_project(&cwd), Vec::new()),
+        };
+        refused.first().map_or(Ok(()), |error| Err(failed(error)))?;
+        let tenant = (!self.caller.is_tenant_assumed).then_some(self.caller.tenant.as_str());
+        let gate = callgate_gate::Gate::open(config, tenant, &project);
+        Ok(Gate {
+            gate: gate.map_err(|error| failed(&error))?,
+            caller: self.caller,
+            server: self.server,
+            project,
+        })
+    }
+}
+
+pub(super) fn working_directory() -> Result<String, String> {
+    real_path(Path::new("."))
+        .map_err(|error| format!("the working directory cannot be found: {error}"))
+}
+
+/// A blank name counts as none, as it does on the command line.
+fn given(name: String) -> Option<String> {
+    Some(name.trim().to_owned()).filter(|name| !name.is_empty())
+}

@@ -1,0 +1,91 @@
+//! Runs a closure under a decision.
+
+use std::fmt::Display;
+
+use callgate_gate::{Admission, Completion, Status, TOKEN_ARGUMENT, approval_token};
+use callgate_json::{Document, Kind};
+use callgate_policy::{Action, Call, Caller, Project};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::builder::working_directory;
+use crate::{Builder, Refused};
+
+/// One agent's way through the gate. Threads may share it, and their tools run side by side.
+pub struct Gate {
+    pub(super) gate: callgate_gate::Gate,
+    pub(super) caller: Caller,
+    pub(super) server: String,
+    pub(super) project: Project,
+}
+
+impl Gate {
+    /// `server` is the name that rules and records have for this program's tools.
+    pub fn builder(server: impl Into<String>) -> Builder {
+        Builder::new(server.into())
+    }
+
+    /// Runs `run` only if the call is allowed, and once the decision is on the record. It never waits
+    /// for a person: after [`Refused::Pending`], invoke it again with the same arguments.
+    ///
+    /// `arguments` must be an object. `run` gets them as they were judged, less any
+    /// `approval_token`. Its result is measured for limits and the breaker, but is not stored. If it
+    /// panics, the ledger shows the call's outcome as unknown.
+    pub fn invoke<T: Serialize, E: Display>(
+        &self,
+        tool: &str,
+        mut arguments: Value,
+        run: impl FnOnce(Value) -> Result<T, E>,
+    ) -> Result<Result<T, E>, Refused> {
+        let mut judged = self.read(&arguments)?;
+        let token = approval_token(judged.root());
+        if let Some(members) = arguments.as_object_mut().filter(|_| token.is_some()) {
+            members.remove(TOKEN_ARGUMENT);
+            judged = self.read(&arguments)?;
+        }
+        let cwd = working_directory().map_err(|cause| self.reject(&cause))?;
+        let call = Call::new(
+            &self.caller,
+            &self.server,
+            Action::Tool(tool),
+            judged.root(),
+            &cwd,
+            &self.project,
+        );
+        let (running, result) =
+            match self.gate.admit(&Call { approval_token: token.as_deref(), ..call }) {
+                Admission::Allowed(permit) => permit.spend(|| run(arguments)),
+                Admission::Refused(refusal) => return Err(Refused::new(refusal)),
+            };
+        let completion = match result.as_ref().map(serde_json::to_string).map_err(E::to_string) {
+            Ok(Ok(text)) => Completion::new(Status::Ok, &text, ""),
+            Ok(Err(_)) => Completion::without_result(Status::Ok),
+            Err(words) => Completion::new(Status::ToolError, &words, &words),
+        };
+        self.gate.complete(running, completion);
+        self.gate.write_results();
+        Ok(result)
+    }
+
+    fn read(&self, arguments: &Value) -> Result<Document, Refused> {
+        match Document::parse(arguments.to_string()) {
+            Ok(document) if document.root().kind() == Kind::Object => Ok(document),
+            Ok(_) => Err(self.reject("its arguments are not an object")),
+            Err(error) => Err(self.reject(&error.to_string())),
+        }
+    }
+
+    fn reject(&self, cause: &str) -> Refused {
+        self.gate.note_rejection(&self.caller, &self.server, "invalid_request");
+        Refused::new(callgate_gate::Refusal::unrecorded(
+            "invalid call",
+            format!("It cannot be judged: {cause}."),
+        ))
+    }
+}
+
+impl Drop for Gate {
+    fn drop(&mut self) {
+        self.gate.close();
+    }
+}

@@ -1,0 +1,5 @@
+//! The library's door to the gate.
+
+pub mod builder;
+pub mod gate;
+pub mod refused;

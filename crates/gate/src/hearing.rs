@@ -1,0 +1,200 @@
+//! The ways in which `decide` can end. Each writes the decision's record and makes the answer.
+
+use std::time::Instant;
+
+use callgate_policy::{Decision, Link, Ruling};
+use callgate_store::{Object, Record, Request, State, StoreError, Transaction, sha256};
+use jiff::Timestamp;
+
+use crate::admission::Ids;
+use crate::case::Case;
+use crate::consent::{Lack, Question, Yes};
+use crate::objection::Objection;
+use crate::{Outcome, Refusal, Running, breaker, key, step_records};
+
+/// What the transaction made of a case. It holds only once that has committed.
+pub(crate) enum Decided {
+    Allowed(Running),
+    /// With the request, if this call opened it.
+    Refused(Refusal, Option<Box<Request>>),
+}
+
+pub(crate) struct Hearing<'a> {
+    case: &'a Case<'a>,
+    asking: Vec<Objection>,
+    /// What observe mode set aside.
+    observed: Option<Objection>,
+}
+
+impl<'a> Hearing<'a> {
+    pub fn new(case: &'a Case<'a>) -> Self {
+        Self { case, asking: Vec::new(), observed: None }
+    }
+
+    /// Returns the denial that lasts longest, so that the agent is not told to retry too soon.
+    pub fn weigh(&mut self, objections: impl Iterator<Item = Objection>) -> Option<Objection> {
+        let mut denial: Option<Objection> = None;
+        let lasts = |objection: &Objection| objection.ends.unwrap_or(Timestamp::MAX);
+        for objection in objections {
+            if !objection.is_enforced {
+                self.observed = self.observed.take().filter(|it| !it.asks()).or(Some(objection));
+            } else if objection.asks() {
+                self.asking.push(objection);
+            } else if denial.as_ref().is_none_or(|longest| lasts(longest) < lasts(&objection)) {
+                denial = Some(objection);
+            }
+        }
+        denial
+    }
+
+    pub fn limits_that_ask(&self) -> &[Objection] {
+        &self.asking
+    }
+
+    pub fn refuse(
+        self,
+        objection: Objection,
+        store: &mut Transaction<'_>,
+    ) -> Result<Decided, StoreError> {
+        let ids = self.case.ids(store.next_seq()?);
+        store.append(self.record(&ids, objection.outcome, &objection.ruling, &objection.reason))?;
+        Ok(Decided::Refused(Refusal::new(ids, objection), None))
+    }
+
+    /// Joins or opens a request. After a no, the call is refused.
+    pub fn put_to_a_person(
+        self,
+        question: Question,
+        lack: Lack,
+        store: &mut Transaction<'_>,
+    ) -> Result<Decided, StoreError> {
+        let ids = self.case.ids(store.next_seq()?);
+        let mut objection = self.question().unwrap_or_else(|| Objection::of(&self.case.verdict));
+        let is_new = lack.request.is_none();
+        let request = lack
+            .request
+            .unwrap_or_else(|| Box::new(question.into_request(self.case, &ids, &objection, store)));
+        if request.state == State::Denied {
+            objection.outcome = Outcome::Denied;
+        }
+        if let Some(fault) = lack.token_fault {
+            objection.reason =
+                format!("{} The approval token does not count: {fault}.", objection.reason)
+                    .trim_start()
+                    .to_owned();
+        }
+        let record = self.record(&ids, objection.outcome, &objection.ruling, &objection.reason);
+        store
+            .append(record.with("approval", &request.id).maybe("approver", request.decided_by()))?;
+        if is_new {
+            store.open_request(&request)?;
+        }
+        let wait = self.case.settings().map(|settings| settings.wait);
+        let refusal =
+            Refusal::new(ids, objection).awaiting(&request, wait, store.is_inbox_watched()?);
+        Ok(Decided::Refused(refusal, is_new.then_some(request)))
+    }
+
+    pub fn allow(
+        self,
+        yes: Option<&Yes>,
+        store: &mut Transaction<'_>,
+    ) -> Result<Running, StoreError> {
+        let (case, call, caller) = (self.case, self.case.call, self.case.call.caller);
+        let ids = case.ids(store.next_seq()?);
+        let question = self.question();
+        let (ruling, reason) = question
+            .as_ref()
+            .map_or((&case.verdict.ruling, &case.verdict.reason), |it| (&it.ruling, &it.reason));
+        let record = self.record(&ids, Outcome::Allowed, ruling, reason);
+        store.append(yes.into_iter().fold(record, |record, yes| yes.cite(record)))?;
+        Ok(Running {
+            ids,
+            tenant: caller.tenant.clone(),
+            agent: caller.agent.clone(),
+            session: caller.session.clone(),
+            server: call.server.to_owned(),
+            tool: call.action.label().to_owned(),
+            fingerprint: case.fingerprint,
+            started: Instant::now(),
+            rounds: 1,
+            breaker: case.settings().and_then(|settings| settings.breaker),
+            is_search: breaker::is_search(call, &case.verdict),
+            reserved: Vec::new(),
+            next_stage: None,
+        })
+    }
+
+    pub fn continue_with(
+        self,
+        earlier: &Running,
+        store: &mut Transaction<'_>,
+    ) -> Result<Decided, StoreError> {
+        let running = earlier.next_round();
+        store.append(running.record("round").with("round", running.rounds))?;
+        Ok(Decided::Allowed(running))
+    }
+
+    /// What the person is asked about: the deciding rule or limit, with every limit's figures.
+    fn question(&self) -> Option<Objection> {
+        let verdict = &self.case.verdict;
+        let by_rule = (verdict.decision == Decision::Ask).then(|| Objection::of(verdict));
+        by_rule.into_iter().chain(self.asking.iter().cloned()).reduce(|first, limit| {
+            let reason =
+                format!("{} Also, \"{}\": {}", first.reason, limit.ruling.name, limit.reason);
+            Objection { reason: reason.trim_start().to_owned(), ..first }
+        })
+    }
+
+    fn record(&self, ids: &Ids, outcome: Outcome, ruling: &Ruling, reason: &str) -> Record {
+        let (case, verdict) = (self.case, &self.case.verdict);
+        let (call, caller) = (case.call, case.call.caller);
+        let conditions = verdict.conditions.iter().map(|condition| {
+            let result = condition
+                .result
+                .as_ref()
+                .map_or("error", |&holds| if holds { "true" } else { "false" });
+            Object::default()
+                .with("when", sha256(condition.source.as_bytes()))
+                .with("result", result)
+        });
+        let amounts = verdict.charges.iter().map(|charge| {
+            let amount = charge.amount.as_ref().ok().map(ToString::to_string);
+            Object::default().with("amount", amount).with("limit", &charge.ruling.name)
+        });
+        let by_rule = verdict.observed.as_ref().map(|(decision, ruling)| (*decision, ruling));
+        let by_state = self.observed.as_ref().map(|it| (it.ruling.decision, &it.ruling));
+        let observed = by_state.into_iter().chain(by_rule).max_by_key(|(decision, _)| *decision);
+        let observed = observed.map(|(decision, ruling)| {
+            Object::default().with("decision", decision.as_str()).with("rule", &ruling.name)
+        });
+        let listed = |items: Vec<Object>| (!items.is_empty()).then_some(items);
+        Record::new("decision")
+            .with("agent", &caller.agent)
+            .maybe("amounts", listed(amounts.collect()))
+            .with("args_digest", key::named(&case.digest))
+            .maybe("chain", case.chain.first().map(|_| Link::agents(&case.chain)))
+            .with("class", verdict.class.as_str())
+            .maybe("conditions", listed(conditions.collect()))
+            .with("correlation_id", &ids.correlation)
+            .maybe("delegation", case.chain.last().map(|link| &link.id))
+            .with("id", &ids.decision)
+            .with("method", call.action.method())
+            .maybe("observed", observed)
+            .with("outcome", outcome.as_str())
+            .with("policy", case.version.as_ref().map(|version| &version.digest))
+            .with("project", call.project.roots.first())
+            .with("reason", reason)
+            .with("risk", verdict.risk.as_str())
+            .with("role", &caller.role)
+            .with("rule", &ruling.name)
+            .maybe("run", caller.run.as_ref())
+            .with("server", call.server)
+            .with("session", &caller.session)
+            .maybe("source", ruling.source.as_ref())
+            .maybe("steps", step_records::of(&verdict.steps))
+            .with("target", &verdict.target)
+            .with("tenant", &caller.tenant)
+            .with("tool", call.action.label())
+    }
+}

@@ -1,0 +1,77 @@
+//! Tells people of a new request. Each channel has a thread and a bounded queue of its own, so none
+//! can delay or fail a call, or hold up another.
+
+mod desktop;
+mod webhook;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
+use std::thread;
+use std::time::Duration;
+
+use callgate_policy::Settings;
+use callgate_store::Request;
+
+use crate::Config;
+
+const QUEUE: usize = 128;
+/// How long a gate that is closing waits for what is still on its way.
+const LAST_CHANCE: Duration = Duration::from_millis(700);
+
+#[derive(Default)]
+pub(crate) struct Notifier {
+    /// By webhook address. None is the desktop.
+    channels: HashMap<Option<String>, SyncSender<Arc<Notice>>>,
+    /// Each thread holds a sender, so the receiver wakes when the last has ended.
+    alive: Option<(Sender<()>, Receiver<()>)>,
+}
+
+/// It has no arguments, since it leaves the store.
+#[derive(Clone)]
+struct Notice {
+    tenant: String,
+    request: Request,
+}
+
+impl Notifier {
+    pub fn tell(&mut self, request: Request, tenant: &str, settings: &Settings, config: &Config) {
+        let request = Request { preview: None, ..request };
+        let notice = Arc::new(Notice { tenant: tenant.to_owned(), request });
+        let webhooks = settings.webhooks.iter().cloned().map(Some);
+        for address in webhooks.chain(settings.desktop.then_some(None)) {
+            let alive = &self.alive.get_or_insert_with(mpsc::channel).0;
+            let channel = self.channels.entry(address.clone()).or_insert_with_key(|address| {
+                let (sender, notices) = mpsc::sync_channel(QUEUE);
+                let (address, config, alive) = (address.clone(), config.clone(), alive.clone());
+                let _ = thread::Builder::new().spawn(move || {
+                    match address {
+                        Some(address) => webhook::deliver_all(&address, &notices, &config),
+                        None => desktop::show_all(&notices),
+                    }
+                    drop(alive);
+                });
+                sender
+            });
+            if channel.try_send(notice.clone()).is_err() && address.is_some() {
+                (config.warn)(&format!(
+                    "a webhook is too far behind to be told of {}",
+                    notice.request.id
+                ));
+            }
+        }
+    }
+
+    pub fn close(&mut self) {
+        self.channels.clear();
+        if let Some((sender, ended)) = self.alive.take() {
+            drop(sender);
+            let _ = ended.recv_timeout(LAST_CHANCE);
+        }
+    }
+}
+
+/// Slack and the Linux desktop both read these three as markup.
+fn without_markup(text: &str) -> String {
+    crate::Safe(text).to_string().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}

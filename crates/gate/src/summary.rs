@@ -1,0 +1,132 @@
+//! A request as an approver reads it, wherever they are asked. Nothing here is escaped yet, except
+//! the text of [`question`].
+
+use std::borrow::Cow;
+
+use callgate_json::{Document, Json};
+use callgate_store::Request;
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use crate::Safe;
+
+/// How much of one argument a client's dialog shows.
+const SHOWN_IN_CLIENT: usize = 2000;
+
+#[derive(Serialize)]
+pub struct Row<'a> {
+    id: &'a str,
+    state: &'a str,
+    tool: &'a str,
+    agent: &'a str,
+    rule: &'a str,
+    expires: String,
+    created: String,
+    decision: &'a str,
+    role: Option<&'a str>,
+    chain: &'a [String],
+    session: &'a str,
+    server: &'a str,
+    target: Option<&'a str>,
+    effects: Vec<Effect<'a>>,
+    cwd: &'a str,
+    reason: &'a str,
+    risk: &'a str,
+    approvers: Option<String>,
+    scope: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    by: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    grant: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    arguments: Option<Box<RawValue>>,
+}
+
+#[derive(Serialize)]
+struct Effect<'a> {
+    access: &'a str,
+    target: &'a str,
+}
+
+/// The request for programs, without its arguments.
+pub fn row(request: &Request) -> Row<'_> {
+    let details = &request.details;
+    Row {
+        id: &request.id,
+        state: request.state.as_str(),
+        tool: &details.tool,
+        agent: request.agent(),
+        rule: &details.rule,
+        expires: format!("{:.3}", request.expires),
+        created: format!("{:.3}", request.created),
+        decision: &details.decision,
+        role: details.scope.role.as_deref(),
+        chain: &details.scope.chain,
+        session: &details.session,
+        server: request.server(),
+        target: details.target.as_deref(),
+        effects: details.effects.iter().map(|(access, target)| Effect { access, target }).collect(),
+        cwd: &details.cwd,
+        reason: &details.reason,
+        risk: &details.risk,
+        approvers: details.terms.who(),
+        scope: details.scope.describe(),
+        by: request.decided_by(),
+        grant: request.answered.as_ref().and_then(|answered| answered.grant.as_deref()),
+        arguments: None,
+    }
+}
+
+pub fn json_with_arguments(request: &Request) -> String {
+    let arguments =
+        preview(request).and_then(|it| RawValue::from_string(it.root().canonical()).ok());
+    serde_json::to_string(&Row { arguments, ..row(request) }).unwrap_or_default()
+}
+
+pub fn headline(request: &Request) -> String {
+    let details = &request.details;
+    format!("{} wants to call {} on {}", details.scope.requester(), details.tool, request.server())
+}
+
+/// Labelled facts, without the arguments.
+pub fn facts(request: &Request) -> Vec<(&str, String)> {
+    let details = &request.details;
+    let mut facts = vec![
+        ("rule", details.rule.clone()),
+        ("reason", details.reason.clone()),
+        ("risk", details.risk.clone()),
+    ];
+    facts.extend(details.terms.who().map(|who| ("approvers", who)));
+    facts.push(("in", details.cwd.clone()));
+    let is_new = |target: &&String| details.effects.iter().all(|(_, path)| path != *target);
+    facts.extend(details.target.as_ref().filter(is_new).map(|target| ("on", target.clone())));
+    facts.extend(details.effects.iter().map(|(access, target)| (access.as_str(), target.clone())));
+    facts.retain(|(_, value)| !value.is_empty());
+    facts
+}
+
+pub fn preview(request: &Request) -> Option<Document> {
+    Document::parse(request.preview.as_deref()?).ok()
+}
+
+/// A line for each argument, so that a long one cannot push another out of sight. One of more than
+/// `shown` characters is cut, and comes with a notice of that.
+pub fn arguments(request: &Request, shown: usize) -> Vec<(String, Option<String>)> {
+    let line = |(name, value): (Cow<'_, str>, Json<'_>)| {
+        let line = format!("{name} = {}", value.canonical());
+        let more = line.chars().count().saturating_sub(shown);
+        let notice = format!("… {more} more characters: `callgate why {}`", request.id);
+        (line.chars().take(shown).collect(), (more > 0).then_some(notice))
+    };
+    preview(request).map(|preview| preview.root().members().map(line).collect()).unwrap_or_default()
+}
+
+/// The text of a client's dialog.
+pub(crate) fn question(request: &Request) -> String {
+    let mut lines = vec![format!("Callgate: {}. Allow it?", headline(request))];
+    lines.extend(facts(request).into_iter().map(|(label, value)| format!("{label}: {value}")));
+    let arguments = arguments(request, SHOWN_IN_CLIENT).into_iter();
+    lines.extend(arguments.map(|(line, notice)| format!("  {line}{}", notice.unwrap_or_default())));
+    lines.push(format!("A yes for the session covers {}.", request.details.scope.describe()));
+    lines.iter().map(|line| Safe(line).to_string()).collect::<Vec<_>>().join("\n")
+}

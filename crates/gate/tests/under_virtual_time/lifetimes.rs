@@ -1,0 +1,134 @@
+//! What ends with time, and what does not.
+
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use callgate_gate::{ClientReply, Handover, Status};
+use callgate_policy::Caller;
+use callgate_store::{Order, Person, WorkflowRun};
+
+use crate::rig::{Rig, outcome};
+
+fn try_as(rig: &Rig, caller: &Caller, tool: &str) -> &'static str {
+    outcome(&rig.call(0, caller, (tool, "{}"), None, Status::Ok))
+}
+
+fn try_tool(rig: &Rig, tool: &str) -> &'static str {
+    try_as(rig, &Caller::new("bot", "s"), tool)
+}
+
+fn count_records(rig: &mut Rig, text: &str) -> usize {
+    let mut count = 0;
+    let visit = |entry: callgate_store::Entry| {
+        count += usize::from(entry.body.contains(text));
+        ControlFlow::<()>::Continue(())
+    };
+    rig.store.read("local").unwrap().scan(1, u64::MAX, Order::OldestFirst, visit).unwrap();
+    count
+}
+
+#[test]
+fn a_workflow_ends_when_idle_but_not_while_paused_or_refusing() {
+    let mut rig =
+        Rig::new("workflow = [{ name = 'w', states = [{ name = 'a', tools = 'read' }] }]");
+    let (by, idle) = (Person::named("lead"), Duration::from_secs(3 * 3600));
+    let run = WorkflowRun { name: "w".into(), state: "a".into(), idle, entered: 0 };
+    rig.write(|store| {
+        store.enter_session("s", "", "").map(drop).and(store.set_workflow("s", run, &by, None))
+    });
+    for _ in 0..2 {
+        rig.wait(3 * 3600 - 1);
+        assert_eq!(try_tool(&rig, "write"), "denied");
+    }
+    rig.write(|store| store.pause(Some("s"), &by, None));
+    rig.wait(86_400);
+    rig.gates[1].tidy("local");
+    assert_eq!(try_tool(&rig, "read"), "paused");
+    rig.wait(86_400);
+    rig.write(|store| store.resume(Some("s"), &by));
+    assert_eq!(try_tool(&rig, "write"), "denied");
+    rig.wait(3 * 3600);
+    assert_eq!(try_tool(&rig, "write"), "allowed");
+    assert_eq!(count_records(&mut rig, r#""event":"idle""#), 1);
+}
+
+#[test]
+fn a_run_outlasts_its_sessions_and_a_session_stands_in_for_a_missing_run() {
+    let rig = Rig::new("limit = [{ max = 1, per = 'run' }]");
+    let in_run = |session| Caller { run: Some("nightly".into()), ..Caller::new("bot", session) };
+    assert_eq!(
+        [try_as(&rig, &in_run("a"), "t"), try_as(&rig, &in_run("b"), "t")],
+        ["allowed", "budget_denied"]
+    );
+    assert_eq!([try_tool(&rig, "t"), try_tool(&rig, "t")], ["allowed", "budget_denied"]);
+    rig.wait(7200);
+    assert_eq!(
+        [try_tool(&rig, "t"), try_as(&rig, &in_run("a"), "t")],
+        ["allowed", "budget_denied"]
+    );
+}
+
+#[test]
+fn a_clock_that_is_set_back_frees_nothing() {
+    let rig = Rig::new("limit = [{ max = 2, per = '1m' }]");
+    rig.wait(1000);
+    assert_eq!(try_tool(&rig, "t"), "allowed");
+    rig.wait(-500);
+    assert_eq!([try_tool(&rig, "t"), try_tool(&rig, "t")], ["allowed", "rate_limited"]);
+    rig.wait(560);
+    assert_eq!(try_tool(&rig, "t"), "allowed");
+}
+
+#[test]
+fn a_delegation_ends_no_later_than_its_parent() {
+    let rig = Rig::new("");
+    let hand = |from: &Caller, to: &str, seconds| {
+        let handover = Handover {
+            to: to.into(),
+            tools: vec![],
+            servers: vec![],
+            life: Duration::from_secs(seconds),
+        };
+        let (token, _) = rig.gates[0].delegate(from, handover, Person::named("lead")).unwrap();
+        Caller { delegation: Some(token), ..Caller::new(to, "s") }
+    };
+    let helper = hand(&hand(&Caller::new("planner", "s"), "worker", 60), "helper", 3600);
+    rig.wait(59);
+    assert_eq!(try_as(&rig, &helper, "t"), "allowed");
+    rig.wait(1);
+    assert_eq!(try_as(&rig, &helper, "t"), "denied");
+}
+
+#[test]
+fn a_decline_is_a_persons_only_if_they_had_time_to_read_and_a_late_yes_is_none() {
+    for (seconds, reply, then) in [
+        (0, ClientReply::Declined, "approval_required"),
+        (1, ClientReply::Declined, "denied"),
+        (899, ClientReply::Yes { for_session: false }, "allowed"),
+        (900, ClientReply::Yes { for_session: false }, "approval_required"),
+    ] {
+        let rig = Rig::new("rule = [{ decision = 'ask', tool = 'pay' }]");
+        let refusal =
+            rig.call(0, &Caller::new("bot", "s"), ("pay", "{}"), None, Status::Ok).unwrap();
+        let question = rig.gates[0].client_question("local", &refusal.approval.unwrap()).unwrap();
+        rig.wait(seconds);
+        rig.gates[1].take_client_reply("local", &question.ticket, reply);
+        assert_eq!(try_tool(&rig, "pay"), then, "{reply:?} after {seconds} s");
+    }
+}
+
+#[test]
+fn a_call_is_held_only_for_ten_seconds_after_an_inbox_checked_in() {
+    let mut rig = Rig::new("rule = [{ decision = 'ask', tool = 'pay' }]");
+    rig.wait(1000);
+    let hold = |rig: &Rig| {
+        let refusal = rig.call(0, &Caller::new("bot", "s"), ("pay", "{}"), None, Status::Ok);
+        refusal.unwrap().waiting.unwrap().hold.as_secs()
+    };
+    assert_eq!(hold(&rig), 0);
+    rig.write(|store| store.check_in());
+    rig.wait(10);
+    assert_eq!(hold(&rig), 45);
+    rig.wait(1);
+    assert_eq!(hold(&rig), 0);
+}

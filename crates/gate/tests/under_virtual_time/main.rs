@@ -1,0 +1,7 @@
+//! Real gates on a real store, under a clock of the test's own.
+
+#![allow(clippy::unwrap_used, clippy::indexing_slicing, reason = "a test fails by panicking")]
+
+mod lifetimes;
+mod model;
+mod rig;

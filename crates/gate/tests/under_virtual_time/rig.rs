@@ -1,0 +1,86 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use callgate_gate::{Admission, Completion, Config, Gate, Home, Refusal, Status};
+use callgate_json::Document;
+use callgate_policy::{Action, Call, Caller, Project};
+use callgate_store::{Store, StoreError, Transaction};
+use jiff::Timestamp;
+
+pub struct Rig {
+    _folder: tempfile::TempDir,
+    seconds: Arc<AtomicI64>,
+    pub config: Config,
+    /// Each has its own connection, as two processes would.
+    pub gates: [Gate; 2],
+    pub store: Store,
+}
+
+impl Rig {
+    pub fn new(policy: &str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let seconds = Arc::new(AtomicI64::new(0));
+        let clock = seconds.clone();
+        let config = Config {
+            organisation_policy: folder.path().join("none.toml"),
+            clock: Arc::new(move || Timestamp::from_second(clock.load(Ordering::SeqCst)).unwrap()),
+            ..Config::new(Home { folder: folder.path().to_owned() })
+        };
+        write_policy(&config, policy);
+        let gates =
+            [(); 2].map(|()| Gate::open(config.clone(), None, &Project::default()).unwrap());
+        let store = Store::with_clock(config.store.clone(), config.clock.clone());
+        Self { _folder: folder, seconds, config, gates, store }
+    }
+
+    pub fn set_policy(&self, policy: &str) {
+        write_policy(&self.config, policy);
+    }
+
+    pub fn now(&self) -> i64 {
+        self.seconds.load(Ordering::SeqCst)
+    }
+
+    pub fn wait(&self, seconds: i64) {
+        self.seconds.fetch_add(seconds, Ordering::SeqCst);
+    }
+
+    pub fn write<T>(
+        &mut self,
+        change: impl FnOnce(&mut Transaction<'_>) -> Result<T, StoreError>,
+    ) -> T {
+        self.store.write("local", change).unwrap()
+    }
+
+    /// Admits a call and, if it may run, ends it with `status`.
+    pub fn call(
+        &self,
+        gate: usize,
+        caller: &Caller,
+        (tool, arguments): (&str, &str),
+        approval_token: Option<&str>,
+        status: Status,
+    ) -> Option<Refusal> {
+        let (gate, project) = (&self.gates[gate], Project::default());
+        let arguments = Document::parse(arguments).unwrap();
+        let call =
+            Call::new(caller, "mock", Action::Tool(tool), arguments.root(), "/work", &project);
+        match gate.admit(&Call { approval_token, ..call }) {
+            Admission::Refused(refusal) => Some(refusal),
+            Admission::Allowed(permit) => {
+                gate.complete(permit.spend(|| ()).0, Completion::new(status, "{}", ""));
+                gate.write_results();
+                None
+            }
+        }
+    }
+}
+
+pub fn outcome(refusal: &Option<Refusal>) -> &'static str {
+    refusal.as_ref().map_or("allowed", |refusal| refusal.outcome.as_str())
+}
+
+fn write_policy(config: &Config, policy: &str) {
+    let text = format!("default = 'allow'\napprovals = {{ desktop = false }}\n{policy}");
+    std::fs::write(config.home.policy(), text).unwrap();
+}

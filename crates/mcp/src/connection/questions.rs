@@ -1,0 +1,191 @@
+//! Asks for approval inside the client, by elicitation.
+//!
+//! A handshake-era client is sent a request while its call is held. A stateless one gets the
+//! question as the call's reply, and brings the answer back with a sealed `requestState`.
+
+use std::time::Instant;
+
+use callgate_gate::{ClientReply, Progress, Ticket};
+use callgate_json::{Document, Json, Kind, quoted};
+
+use super::presented::{Presented, without};
+use super::{Connection, Held, Output};
+use crate::Enforcer;
+use crate::id::IdKey;
+use crate::message::{CALL_METHODS, ClientMessage, Request};
+
+/// More dialogs than this help nobody. Further requests wait in the queue.
+const MAX_OPEN: usize = 16;
+const STATE_PREFIX: &str = "callgate.1.";
+const INPUT_KEY: &str = "dev.callgate/approval";
+/// What a call carries for the server's own rounds of input.
+const ROUND_KEYS: [&str; 2] = ["requestState", "inputResponses"];
+
+const FORM: &str = r#"{"type":"object","properties":{"approve":{"type":"boolean","title":"Allow this call"},"for":{"type":"string","title":"For how long","enum":["once","session"],"default":"once"}},"required":["approve"]}"#;
+
+#[derive(Default)]
+pub(super) struct Questions {
+    /// Whether the handshake said that the client shows forms.
+    offered: bool,
+    /// How many have been sent. Their ids count down from `Setup::first_own_id`.
+    sent: u32,
+    /// A question outlives its held call, so that a late yes still serves the retry.
+    open: Vec<(i128, Ticket)>,
+}
+
+impl Questions {
+    pub fn requests(&self) -> impl Iterator<Item = &str> {
+        self.open.iter().map(|(_, ticket)| ticket.request.as_str())
+    }
+}
+
+impl Connection {
+    pub(super) fn watch_for_forms(&mut self, request: &Request<'_>) {
+        if request.method == "initialize" {
+            self.questions.offered = shows_forms(request.params.get("capabilities"));
+        }
+    }
+
+    /// Asks about the pending request `approval`, if the client can be asked. Returns the reply that
+    /// does so in the stateless era.
+    pub(super) fn ask_client(
+        &mut self,
+        Held { message, presented, setup, .. }: &Held,
+        approval: &str,
+        gate: &impl Enforcer,
+    ) -> Option<String> {
+        let Ok(ClientMessage::Call(request)) = ClientMessage::read(message) else { return None };
+        let question = || gate.client_question(&setup.caller.tenant, approval);
+        if let Some(capabilities) = request.stateless_capabilities() {
+            let may_ask =
+                CALL_METHODS.contains(&&*request.method) && shows_forms(Some(capabilities));
+            let (question, subject) = (may_ask.then(question)??, request.subject().ok()?);
+            let call = presented.onto(setup.call(subject.action(), subject.arguments()));
+            let member = |key| Some(format!(",\"{key}\":{}", request.params.get(key)?.raw()));
+            let servers_own: String = ROUND_KEYS.into_iter().filter_map(member).collect();
+            let state = gate.seal(&call, &question.ticket, &servers_own)?;
+            return Some(format!(
+                r#"{{"jsonrpc":"2.0","id":{},"result":{{"resultType":"input_required","inputRequests":{{"{INPUT_KEY}":{{{}}}}},"requestState":"{STATE_PREFIX}{state}"}}}}"#,
+                request.id?.raw,
+                elicitation(&question.message)
+            ));
+        }
+        let questions = &self.questions;
+        let is_due =
+            questions.open.len() < MAX_OPEN && questions.requests().all(|it| it != approval);
+        let question = (questions.offered && is_due).then(question)??;
+        self.questions.sent = self.questions.sent.saturating_add(1);
+        let id = i128::from(self.setup.first_own_id) - i128::from(self.questions.sent);
+        let text = format!(r#"{{"jsonrpc":"2.0","id":{id},{}}}"#, elicitation(&question.message));
+        self.outputs.push_back(Output::ToClient(text));
+        self.questions.open.push((id, question.ticket));
+        None
+    }
+
+    pub(super) fn is_question_id(&self, id: &IdKey) -> bool {
+        let first = i128::from(self.setup.first_own_id);
+        matches!(id, IdKey::Integer(id) if (first - i128::from(self.questions.sent)..first).contains(id))
+    }
+
+    /// Returns whether the response is to a question of ours, and so not for the server.
+    pub(super) fn take_answer(
+        &mut self,
+        response: Json<'_>,
+        now: Instant,
+        gate: &impl Enforcer,
+    ) -> bool {
+        let Some(id) =
+            response.get("id").and_then(IdKey::read).filter(|id| self.is_question_id(id))
+        else {
+            return false;
+        };
+        for (_, ticket) in self.questions.open.extract_if(.., |(own, _)| IdKey::Integer(*own) == id)
+        {
+            gate.take_client_reply(
+                &self.setup.caller.tenant,
+                &ticket,
+                reply(response.get("result")),
+            );
+            self.next_look = Some(now);
+        }
+        true
+    }
+
+    /// Takes the answer that a stateless call brings, and puts back what the call held for the server
+    /// when we asked. A state that is not this call's answers nothing.
+    pub(super) fn take_sealed_answer(
+        &self,
+        message: Document,
+        presented: &mut Presented,
+        gate: &impl Enforcer,
+    ) -> Document {
+        // A gate behind this one has states of the same form.
+        let state = message.root().get("params").and_then(|params| params.text("requestState"));
+        let state = state.filter(|state| !self.unfinished.expects(state));
+        let Some(sealed) = state.as_deref().and_then(|state| state.strip_prefix(STATE_PREFIX))
+        else {
+            return message;
+        };
+        let Ok(ClientMessage::Call(request)) = ClientMessage::read(&message) else {
+            return message;
+        };
+        let opened = request.subject().ok().and_then(|subject| {
+            gate.unseal(
+                &presented.onto(self.setup.call(subject.action(), subject.arguments())),
+                sealed,
+            )
+        });
+        let servers_own = opened.map_or_else(String::new, |(ticket, servers_own)| {
+            let answer = reply(request.params.dig(&["inputResponses", INPUT_KEY]));
+            gate.take_client_reply(&self.setup.caller.tenant, &ticket, answer);
+            servers_own
+        });
+        presented.was_asked = true;
+        let bare =
+            ROUND_KEYS.into_iter().fold(message, |message, key| without(message, &["params"], key));
+        let restored = bare.root().get("params").and_then(|params| {
+            let end = params.span().end - 1;
+            Document::parse(bare.splicing(vec![(end..end, servers_own)])).ok()
+        });
+        restored.unwrap_or(bare)
+    }
+
+    /// Takes back each question whose request is no longer pending. `progress` is in their order.
+    pub(super) fn withdraw_questions(&mut self, mut progress: impl Iterator<Item = Progress>) {
+        for (id, _) in
+            self.questions.open.extract_if(.., |_| progress.next() != Some(Progress::Pending))
+        {
+            self.outputs.push_back(Output::ToClient(format!(
+                r#"{{"jsonrpc":"2.0","method":"notifications/cancelled","params":{{"requestId":{id}}}}}"#
+            )));
+        }
+    }
+}
+
+/// A capability that names no mode means forms.
+fn shows_forms(capabilities: Option<Json<'_>>) -> bool {
+    let elicitation = capabilities.and_then(|capabilities| capabilities.get("elicitation"));
+    elicitation.is_some_and(|modes| {
+        modes.kind() == Kind::Object && (modes.get("form").is_some() || modes.get("url").is_none())
+    })
+}
+
+fn elicitation(message: &str) -> String {
+    format!(
+        r#""method":"elicitation/create","params":{{"message":{},"requestedSchema":{FORM}}}"#,
+        quoted(message)
+    )
+}
+
+fn reply(result: Option<Json<'_>>) -> ClientReply {
+    let result = result.unwrap_or(Json::EMPTY_OBJECT);
+    let content = result.get("content").unwrap_or(Json::EMPTY_OBJECT);
+    match (result.text("action").as_deref(), content.get("approve").and_then(Json::as_bool)) {
+        (Some("accept"), Some(true)) => {
+            ClientReply::Yes { for_session: content.text("for").as_deref() == Some("session") }
+        }
+        (Some("accept"), Some(false)) => ClientReply::No,
+        (Some("decline"), _) => ClientReply::Declined,
+        _ => ClientReply::Dismissed,
+    }
+}

@@ -1,0 +1,107 @@
+//! Turns all that was found into one verdict. The strictest wins, whatever the order.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use crate::facts::{location, risk_of};
+use crate::layer::{Finding, default_ruling};
+use crate::settings::Mode;
+use crate::{Action, Class, Decision, Ruling, Step, StepVerdict, Verdict};
+
+/// What the layers found for one step.
+#[derive(Default)]
+pub(crate) struct Findings {
+    pub enforced: Vec<Finding>,
+    pub observed: Vec<Finding>,
+}
+
+impl Findings {
+    pub fn add(&mut self, finding: Finding, mode: Mode) {
+        let is_set_aside = mode == Mode::Observe && finding.decision != Decision::Allow;
+        if is_set_aside { &mut self.observed } else { &mut self.enforced }.push(finding);
+    }
+}
+
+pub(crate) fn conclude(
+    findings: Findings,
+    steps: Vec<StepVerdict>,
+    class: Class,
+    action: Action<'_>,
+) -> Verdict {
+    let observed = strictest(findings.observed.iter());
+    let deciding = strictest(findings.enforced.iter()).cloned().unwrap_or_else(|| match observed {
+        Some(_) => Finding::sure(Ruling::built_in(
+            "observe mode",
+            Decision::Allow,
+            "The policy only observes.",
+        )),
+        None => Finding::sure(default_ruling(Decision::Allow)),
+    });
+    let observed = observed.filter(|observed| observed.decision > deciding.decision);
+    let telling = observed.unwrap_or(&deciding);
+    let decided = |verdict: &&StepVerdict| {
+        verdict.strictest.as_ref().is_some_and(|(_, ruling)| Arc::ptr_eq(ruling, &telling.ruling))
+    };
+    let step = steps
+        .iter()
+        .find(decided)
+        .or_else(|| steps.iter().find(|verdict| !verdict.step.inferred))
+        .map(|verdict| &verdict.step);
+    let target = match action {
+        Action::Resource(uri) => location(uri),
+        Action::Prompt(name) => Some(name.to_owned()),
+        Action::Tool(_) | Action::Method(_) => step.and_then(Step::target),
+    };
+    let culprit = step
+        .filter(|step| {
+            deciding.decision != Decision::Allow && (step.command.is_some() || steps.len() > 1)
+        })
+        .and_then(describe);
+    let reason: Vec<&str> = deciding
+        .ruling
+        .reason
+        .iter()
+        .chain(&deciding.doubt)
+        .chain(&culprit)
+        .map(String::as_str)
+        .collect();
+    Verdict {
+        decision: deciding.decision,
+        reason: reason.join(" "),
+        risk: telling.ruling.risk.unwrap_or_else(|| risk_of(class)),
+        observed: observed.map(|finding| (finding.decision, finding.ruling.clone())),
+        ruling: deciding.ruling,
+        class,
+        target,
+        steps,
+        conditions: Vec::new(),
+        asks: Vec::new(),
+        charges: Vec::new(),
+    }
+}
+
+/// Tells the reader which part of a longer command is meant.
+fn describe(step: &Step) -> Option<String> {
+    let folder = step.command.as_ref().map(|command| {
+        format!(", in {}", callgate_shell::shown(&callgate_shell::normalise(&command.cwd)))
+    });
+    Some(format!("This concerns `{}`{}.", step.target()?, folder.unwrap_or_default()))
+}
+
+/// Ties go to a rule over a default, then to opacity (which makes other matches guesses), a sure
+/// match, the higher risk and the first name. So not even the explanation depends on order.
+pub(crate) fn strictest<'a>(
+    findings: impl DoubleEndedIterator<Item = &'a Finding>,
+) -> Option<&'a Finding> {
+    findings.rev().max_by_key(|finding| {
+        let ruling = &finding.ruling;
+        (
+            finding.decision,
+            ruling.name != "default",
+            ruling.name == "opaque",
+            finding.doubt.is_none(),
+            ruling.risk,
+            Reverse(&ruling.name),
+        )
+    })
+}

@@ -1,0 +1,129 @@
+//! What follows from who is acting: their tenant, their role and the chain that they act under.
+
+use serde::{Deserialize, Serialize};
+
+use crate::layer::Finding;
+use crate::name::{Glob, Name, Width};
+use crate::role::Role;
+use crate::selector::Subject;
+use crate::settings::Mode;
+use crate::{Call, Caller, Decision, Policy, Ruling, Tier, Truth, fold, packs};
+
+/// One handing-over of authority. A chain of them starts with the agent whose authority it is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Link {
+    pub id: String,
+    pub from: String,
+    /// The role of `from`.
+    pub role: Option<String>,
+    pub to: String,
+    /// Globs.
+    pub tools: Vec<String>,
+    pub servers: Vec<String>,
+}
+
+impl Link {
+    /// Every agent of a chain, in order.
+    pub fn agents(chain: &[Self]) -> Vec<String> {
+        let first = chain.first().map(|link| &link.from);
+        first.into_iter().chain(chain.iter().map(|link| &link.to)).cloned().collect()
+    }
+
+    /// The first of this link's patterns that reaches beyond `parent`.
+    pub fn widens(&self, parent: &Self) -> Option<&str> {
+        [(&self.tools, &parent.tools), (&self.servers, &parent.servers)].into_iter().find_map(
+            |(own, parents)| {
+                let is_within = |glob: Glob| parents.iter().any(|it| Glob::new(it).includes(&glob));
+                own.iter().map(String::as_str).find(|pattern| !is_within(Glob::new(pattern)))
+            },
+        )
+    }
+
+    pub(crate) fn covers(&self, call: &Call<'_>) -> bool {
+        [(&self.tools, call.action.label()), (&self.servers, call.server)].into_iter().all(
+            |(patterns, name)| {
+                patterns.iter().any(|glob| Glob::new(glob).test(&Name::new(name)) == Truth::Yes)
+            },
+        )
+    }
+}
+
+impl Policy {
+    /// What stops the call before any rule is read. It holds in observe mode too.
+    pub(crate) fn identity_fault(&self, call: &Call<'_>, chain: &[Link]) -> Option<Finding> {
+        let (name, reason) = match chain.iter().find(|link| !link.covers(call)) {
+            _ if self.settings().require_tenant && call.caller.is_tenant_assumed => (
+                "tenant required",
+                "The policy requires a tenant, and this gate was started without one.".to_owned(),
+            ),
+            Some(Link { from, to, tools, servers, .. }) => (
+                "delegation",
+                format!(
+                    "{from} handed {to} only the tools {} of the servers {}.",
+                    tools.join(", "),
+                    servers.join(", ")
+                ),
+            ),
+            None => return None,
+        };
+        Some(Finding::sure(Ruling::built_in(name, Decision::Deny, reason)))
+    }
+
+    /// Every table for the subject's role. The user's or the organisation's replaces a shipped one.
+    /// A project's only adds to them, so a cloned repository cannot make a role known.
+    pub(crate) fn roles(&self, subject: &Subject<'_>) -> Result<Vec<(&Role, Mode)>, Finding> {
+        let Some(name) = &subject.role else { return Ok(Vec::new()) };
+        let (mut roles, mut is_defined, mut is_named) = (Vec::new(), false, false);
+        for (layer, mode) in self.layers_with_modes() {
+            let before = roles.len();
+            let own = layer.contents.roles.iter().filter(|role| role.name == name.folded);
+            roles.extend(own.map(|role| (role, *mode)));
+            if layer.tier != Tier::Project {
+                is_defined |= roles.len() > before;
+                is_named |=
+                    layer.contents.named_roles.iter().any(|glob| {
+                        glob.width != Width::Everything && glob.test(name) == Truth::Yes
+                    });
+            }
+        }
+        match packs::shipped_role(&name.folded).filter(|_| !is_defined) {
+            Some(role) => roles.push((role, self.mode())),
+            None if is_defined || is_named => {}
+            None => {
+                let reason = format!(
+                    "The policy does not know the role \"{}\". The user can add a [role] table for it, or mend its name.",
+                    subject.call.caller.role.as_deref().unwrap_or_default()
+                );
+                return Err(Finding::sure(Ruling::built_in(
+                    "unknown role",
+                    Decision::Deny,
+                    reason,
+                )));
+            }
+        }
+        Ok(roles)
+    }
+}
+
+/// Gives `judge` the call as made by each agent of the chain in turn, ending with the real caller.
+pub(crate) fn with_subjects<T>(
+    call: &Call<'_>,
+    chain: &[Link],
+    judge: impl FnOnce(Vec<Subject<'_>>) -> T,
+) -> T {
+    let delegator = |link: &Link| Caller {
+        agent: link.from.clone(),
+        role: link.role.clone(),
+        ..call.caller.clone()
+    };
+    let callers: Vec<Caller> = chain.iter().map(delegator).collect();
+    let calls: Vec<Call<'_>> = callers.iter().map(|caller| Call { caller, ..*call }).collect();
+    let mut subjects: Vec<Subject<'_>> = calls.iter().chain([call]).map(Subject::new).collect();
+    subjects.iter_mut().skip(1).for_each(|subject| subject.is_delegate = true);
+    judge(subjects)
+}
+
+/// Whether two names of agents, people or roles mean the same.
+pub fn same_name(one: &str, other: &str) -> bool {
+    fold(one) == fold(other)
+}

@@ -1,0 +1,164 @@
+//! `[[limit]]`: which calls count against an allowance, and by how much.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use callgate_json::push_quoted;
+
+use crate::condition::Condition;
+use crate::selector::{Selector, Stance, Subject};
+use crate::{Amount, Call, Class, Ruling, Step, Truth, fold};
+
+/// A usual figure for English and code.
+const BYTES_A_TOKEN: usize = 4;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Limit {
+    /// Its decision is what happens past the limit.
+    pub ruling: Arc<Ruling>,
+    /// Names the counter. It leaves out `max`, so that raising that forgets nothing.
+    pub identity: String,
+    pub selector: Selector,
+    pub count: Count,
+    pub max: Amount,
+    pub per: Per,
+    pub by: Vec<Partition>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Count {
+    Plain(Unit),
+    Expression(Arc<Condition>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    Calls,
+    Tokens,
+    Bytes,
+    /// Whatever an expression over the arguments gives.
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Per {
+    Sliding(Duration),
+    Session,
+    Run,
+}
+
+/// What gets an allowance of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Partition {
+    Agent,
+    Role,
+    Tenant,
+    Session,
+    Run,
+    Project,
+    Server,
+    Tool,
+}
+
+/// What one call would take from one allowance.
+#[derive(Clone, Debug)]
+pub struct Charge {
+    pub ruling: Arc<Ruling>,
+    /// Equal for calls that share the allowance, within a session if `ends_with_session`.
+    pub counter: String,
+    pub ends_with_session: bool,
+    pub unit: Unit,
+    /// An error never quotes an argument's value.
+    pub amount: Result<Amount, String>,
+    pub max: Amount,
+    pub per: Per,
+    /// False in observe mode.
+    pub is_enforced: bool,
+}
+
+impl Limit {
+    /// A call counts once, however many of its steps match. Doubt counts against it.
+    pub fn charge(
+        &self,
+        subject: &Subject<'_>,
+        steps: &[Step],
+        is_enforced: bool,
+    ) -> Option<Charge> {
+        let has_class = |step: &Step| !step.inferred || step.class == Class::Destructive;
+        steps.iter().find(|step| {
+            (self.selector.class.is_empty() || has_class(step))
+                && self.selector.test(subject, step, Stance::Restrict) != Truth::No
+        })?;
+        let call = subject.call;
+        let (unit, amount) = match &self.count {
+            Count::Plain(Unit::Calls) => (Unit::Calls, Ok(Amount::whole(1))),
+            Count::Plain(unit) => (*unit, Ok(unit.of_text(call.arguments.raw().len()))),
+            Count::Expression(expression) => (Unit::Other, expression.amount(call)),
+        };
+        let run = call.caller.run.as_deref().filter(|_| self.per == Per::Run);
+        let mut counter = self.identity.clone();
+        self.by.iter().for_each(|by| push_quoted(&mut counter, &fold(by.value(call))));
+        push_quoted(&mut counter, run.unwrap_or_default());
+        Some(Charge {
+            ruling: self.ruling.clone(),
+            counter,
+            ends_with_session: !matches!(self.per, Per::Sliding(_)) && run.is_none(),
+            unit,
+            amount,
+            max: self.max,
+            per: self.per,
+            is_enforced,
+        })
+    }
+}
+
+impl Unit {
+    /// What this many bytes of arguments or of a result add.
+    pub fn of_text(self, bytes: usize) -> Amount {
+        match self {
+            Self::Tokens => Amount::whole(bytes.div_ceil(BYTES_A_TOKEN) as u64),
+            Self::Bytes => Amount::whole(bytes as u64),
+            Self::Calls | Self::Other => Amount::ZERO,
+        }
+    }
+}
+
+impl Partition {
+    pub const NAMED: [(&'static str, Self); 8] = [
+        ("agent", Self::Agent),
+        ("role", Self::Role),
+        ("tenant", Self::Tenant),
+        ("session", Self::Session),
+        ("run", Self::Run),
+        ("project", Self::Project),
+        ("server", Self::Server),
+        ("tool", Self::Tool),
+    ];
+
+    fn value<'a>(self, call: &Call<'a>) -> &'a str {
+        let caller = call.caller;
+        match self {
+            Self::Agent => &caller.agent,
+            Self::Role => caller.role.as_deref().unwrap_or_default(),
+            Self::Tenant => &caller.tenant,
+            Self::Session => &caller.session,
+            Self::Run => caller.run.as_ref().unwrap_or(&caller.session),
+            Self::Project => call.project_or_cwd(),
+            Self::Server => call.server,
+            Self::Tool => call.action.label(),
+        }
+    }
+}
+
+impl fmt::Display for Per {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sliding(window) => {
+                write!(f, "in {:#}", jiff::SignedDuration::try_from(*window).unwrap_or_default())
+            }
+            Self::Session => f.write_str("in this session"),
+            Self::Run => f.write_str("in this run"),
+        }
+    }
+}

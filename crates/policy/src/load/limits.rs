@@ -1,0 +1,93 @@
+//! Reads `[[limit]]`s.
+
+use std::sync::Arc;
+
+use super::Diagnostic;
+use super::rules::{self, RULING_KEYS};
+use super::selectors::{self, SELECTOR_KEYS};
+use super::table::{Field, Table};
+use crate::condition::Condition;
+use crate::limit::{Count, Limit, Partition};
+use crate::{Decision, Per, Tier, Unit, fold};
+
+const LIMIT_KEYS: &[&str] = &["count", "max", "per", "by", "then"];
+
+pub(super) fn read_all(
+    root: &Table<'_>,
+    tier: Tier,
+    conditions: &mut Vec<Arc<Condition>>,
+) -> Result<Vec<Limit>, Diagnostic> {
+    let mut limits: Vec<Limit> = Vec::new();
+    for table in root.list("limit", Field::table)? {
+        let limit = read(&table, tier, conditions)?;
+        if table.get("name").is_some() && limits.iter().any(|it| it.identity == limit.identity) {
+            let message = format!("two limits are named \"{}\"", limit.ruling.name);
+            return Err(table.error(&message, "the name tells their counters apart; rename one"));
+        }
+        limits.push(limit);
+    }
+    Ok(limits)
+}
+
+fn read(
+    table: &Table<'_>,
+    tier: Tier,
+    conditions: &mut Vec<Arc<Condition>>,
+) -> Result<Limit, Diagnostic> {
+    table.only(&[RULING_KEYS, LIMIT_KEYS, SELECTOR_KEYS])?;
+    let then = table.optional("then", |field| {
+        field.choice(&[("deny", Decision::Deny), ("ask", Decision::Ask)])
+    })?;
+    let ruling = rules::ruling(table, "limit", then.unwrap_or(Decision::Deny))?;
+    let count = table.optional("count", count)?.unwrap_or(Count::Plain(Unit::Calls));
+    let per = per(table.required("per", "\"1h\"")?)?;
+    let mut by = table.list("by", |field| field.choice(&Partition::NAMED))?;
+    by.sort_unstable();
+
+    let counted = match &count {
+        Count::Plain(unit) => format!("{unit:?}"),
+        Count::Expression(expression) => {
+            conditions.push(expression.clone());
+            expression.source.to_string()
+        }
+    };
+    // A line number would change with every edit above it, and reset the count.
+    let name = match table.get("name") {
+        Some(_) => fold(&ruling.name).into_owned(),
+        None => {
+            let keys = SELECTOR_KEYS.iter().filter_map(|key| table.get(key));
+            keys.map(|field| format!("{}={}", field.key, field.to_json())).collect()
+        }
+    };
+    Ok(Limit {
+        identity: format!("{tier:?} {name:?} {counted:?} {per:?} {by:?} "),
+        ruling: Arc::new(ruling),
+        selector: selectors::read(table, conditions)?,
+        max: table.required("max", "100")?.amount()?,
+        count,
+        per,
+        by,
+    })
+}
+
+fn count(field: Field<'_>) -> Result<Count, Diagnostic> {
+    let units = [("calls", Unit::Calls), ("tokens", Unit::Tokens), ("bytes", Unit::Bytes)];
+    let text = field.text()?;
+    match field.choice(&units) {
+        Err(_) if !text.chars().all(char::is_alphabetic) => Ok(Count::Expression(Arc::new(
+            Condition::new(text, field.source.clone(), field.span()),
+        ))),
+        unit => unit.map(Count::Plain).map_err(|error| Diagnostic {
+            help: format!("{} For an argument, write \"args.{text}\"", error.help),
+            ..error
+        }),
+    }
+}
+
+fn per(field: Field<'_>) -> Result<Per, Diagnostic> {
+    let named = field.choice(&[("session", Per::Session), ("run", Per::Run)]);
+    named.or_else(|_| field.lifetime().map(Per::Sliding)).map_err(|error| Diagnostic {
+        help: "write \"session\", \"run\", or a duration such as \"1m\" or \"24h\"".to_owned(),
+        ..error
+    })
+}

@@ -1,0 +1,91 @@
+//! Reads `[[rule]]`s, and the `[override]`s that loosen included rules and limits.
+
+use std::sync::Arc;
+
+use super::selectors::{self, SELECTOR_KEYS};
+use super::table::{Field, Table};
+use super::{Diagnostic, file};
+use crate::layer::Contents;
+use crate::rule::Rule;
+use crate::{Decision, Risk, Ruling, same_name};
+
+/// What rules and limits alike may say.
+pub(super) const RULING_KEYS: &[&str] =
+    &["name", "reason", "instead", "risk", "approvers", "timeout", "out_of_band"];
+
+pub(super) fn read(
+    table: Table<'_>,
+    file: usize,
+    contents: &mut Contents,
+) -> Result<Rule, Diagnostic> {
+    table.only(&[RULING_KEYS, &["decision"], SELECTOR_KEYS])?;
+    let decision = file::decision(table.required("decision", "\"ask\"")?)?;
+    Ok(Rule {
+        ruling: Arc::new(ruling(&table, "rule", decision)?),
+        selector: selectors::read(&table, &mut contents.conditions)?,
+        file,
+        place: Some((table.source.clone(), table.span)),
+    })
+}
+
+pub(super) fn ruling(
+    table: &Table<'_>,
+    kind: &str,
+    decision: Decision,
+) -> Result<Ruling, Diagnostic> {
+    let unnamed = || format!("{kind} at line {}", table.source.line(table.span.start));
+    if let Some(field) = table.get("approvers").filter(|field| field.one_or_many().is_empty()) {
+        return Err(
+            field.error("`approvers` is an empty list", "name who may say yes, or remove it")
+        );
+    }
+    Ok(Ruling {
+        name: table.optional("name", Field::string)?.unwrap_or_else(unnamed),
+        decision,
+        reason: table.optional("reason", Field::string)?,
+        instead: table.optional("instead", Field::string)?,
+        risk: table
+            .optional("risk", |field| field.choice(&Risk::ALL.map(|risk| (risk.as_str(), risk))))?,
+        source: Some(table.location()),
+        approvers: table.list("approvers", approver)?,
+        timeout: table.optional("timeout", Field::lifetime)?,
+        out_of_band: table.optional("out_of_band", Field::boolean)?.unwrap_or(false),
+    })
+}
+
+fn approver(field: Field<'_>) -> Result<String, Diagnostic> {
+    let name = field.string()?;
+    if name.contains([',', ';', '*']) {
+        let help = "write a list of whole names: [\"NAME\", \"role:NAME\"]";
+        return Err(field.error(&format!("`{name}` is not one approver"), help));
+    }
+    Ok(name)
+}
+
+pub(super) fn apply_override(field: Field<'_>, contents: &mut Contents) -> Result<(), Diagnostic> {
+    let table = field.table()?;
+    table.only(&[&["except", "enabled"]])?;
+    let is_named = |ruling: &Ruling| same_name(&ruling.name, field.key);
+    let (rules, limits) = (contents.rules.iter(), contents.limits.iter());
+    let rulings = rules.map(|rule| &rule.ruling).chain(limits.map(|limit| &limit.ruling));
+    if !rulings.clone().any(|ruling| is_named(ruling)) {
+        let names: Vec<&str> = rulings.map(|ruling| ruling.name.as_str()).collect();
+        let help = if names.is_empty() {
+            "an override loosens a rule or limit from `include`".to_owned()
+        } else {
+            super::suggest(field.key, &names)
+        };
+        return Err(table.error(&format!("no included rule is named \"{}\"", field.key), &help));
+    }
+    let except = selectors::exceptions(&table, &mut contents.conditions)?;
+    if table.optional("enabled", Field::boolean)? == Some(false) {
+        contents.rules.retain(|rule| !is_named(&rule.ruling));
+        contents.limits.retain(|limit| !is_named(&limit.ruling));
+    }
+    let rules = contents.rules.iter_mut().map(|rule| (&rule.ruling, &mut rule.selector));
+    let limits = contents.limits.iter_mut().map(|limit| (&limit.ruling, &mut limit.selector));
+    for (_, selector) in rules.chain(limits).filter(|(ruling, _)| is_named(ruling)) {
+        selector.except.extend(except.iter().cloned());
+    }
+    Ok(())
+}

@@ -1,0 +1,49 @@
+//! Reads the top-level settings, `[approvals]` and `[breaker]`.
+
+use super::table::{Field, Table};
+use super::{Diagnostic, file};
+use crate::settings::{Mode, Stated};
+use crate::{Durability, Wait};
+
+pub(super) fn read(root: &Table<'_>) -> Result<Stated, Diagnostic> {
+    let mut stated = Stated {
+        mode: root.optional("mode", |field| {
+            field.choice(&[("enforce", Mode::Enforce), ("observe", Mode::Observe)])
+        })?,
+        durability: root.optional("durability", |field| {
+            field.choice(&[("normal", Durability::Normal), ("full", Durability::Full)])
+        })?,
+        opaque: root.optional("opaque", file::decision)?,
+        require_tenant: root.optional("require_tenant", Field::boolean)?,
+        ..Stated::default()
+    };
+    if let Some(approvals) = root.optional("approvals", Field::table)? {
+        approvals.only(&[&["wait", "timeout", "grant", "desktop", "webhook"]])?;
+        stated.wait = approvals.optional("wait", |field| {
+            field.choice(&[("auto", Wait::Auto)]).or_else(|_| field.duration().map(Wait::For))
+        })?;
+        stated.timeout = approvals.optional("timeout", Field::lifetime)?;
+        stated.grant = approvals.optional("grant", Field::lifetime)?;
+        stated.desktop = approvals.optional("desktop", Field::boolean)?;
+        stated.webhooks = approvals.optional("webhook", |_| approvals.list("webhook", webhook))?;
+    }
+    if let Some(breaker) = root.optional("breaker", Field::table)? {
+        breaker.only(&[&["same_failure", "failures", "repeats"]])?;
+        // Zero turns a count off, which is the loosest that it can be.
+        let count = |key| {
+            breaker.optional(key, |field| field.count().map(|n| if n == 0 { u64::MAX } else { n }))
+        };
+        stated.has_breaker = Some(true);
+        stated.same_failure = count("same_failure")?;
+        stated.failures = count("failures")?;
+        stated.repeats = count("repeats")?;
+    }
+    Ok(stated)
+}
+
+fn webhook(field: Field<'_>) -> Result<String, Diagnostic> {
+    let url = url::Url::parse(field.text()?).ok();
+    url.filter(|url| matches!(url.scheme(), "http" | "https")).map(String::from).ok_or_else(|| {
+        field.error("a webhook is a web address", "write it whole, starting with https://")
+    })
+}

@@ -1,0 +1,46 @@
+//! `[role.NAME]`: what a role may and may not use. A role only ever takes away from the rules.
+
+use std::sync::Arc;
+
+use crate::layer::{Finding, why_not_allowed};
+use crate::selector::{Selector, Stance, Subject};
+use crate::{Action, Decision, Ruling, Step, Truth};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Role {
+    /// Folded.
+    pub name: String,
+    pub ruling: Arc<Ruling>,
+    /// None if the role may use all that `deny` leaves.
+    pub allow: Option<Vec<Selector>>,
+    pub deny: Vec<Selector>,
+}
+
+impl Role {
+    pub fn finding(&self, subject: &Subject<'_>, step: &Step) -> Option<Finding> {
+        let permits = |selector: &Selector| {
+            selector.test(subject, step, Stance::Permit) == Truth::Yes
+                && !(selector.reads_arguments()
+                    && step.opaque.or(why_not_allowed(selector, subject, step)).is_some())
+        };
+        let is_left_out = !step.inferred && self.leaves_out(subject, permits);
+        let denied = self.deny.iter().map(|entry| entry.test(subject, step, Stance::Restrict));
+        let decision = match Truth::any(denied).max(is_left_out.into()) {
+            Truth::No => return None,
+            Truth::Suspect => Decision::Ask,
+            Truth::Doubt | Truth::Yes => Decision::Deny,
+        };
+        Some(Finding { decision, ruling: self.ruling.clone(), doubt: None })
+    }
+
+    pub fn always_denies(&self, subject: &Subject<'_>) -> bool {
+        self.leaves_out(subject, |entry| entry.test_without_arguments(subject) != Truth::No)
+            || self.deny.iter().any(|entry| entry.test_without_arguments(subject) == Truth::Yes)
+    }
+
+    /// `allow` lists tools, so it says nothing of resources and prompts.
+    fn leaves_out(&self, subject: &Subject<'_>, permits: impl Fn(&Selector) -> bool) -> bool {
+        matches!(subject.call.action, Action::Tool(_) | Action::Method(_))
+            && self.allow.as_ref().is_some_and(|allow| !allow.iter().any(permits))
+    }
+}

@@ -1,0 +1,119 @@
+//! Who may say yes to a call, and what a standing yes must cover.
+
+use std::fmt;
+
+use callgate_policy::{Class, same_name};
+use serde::{Deserialize, Serialize};
+
+use crate::Record;
+
+/// Whoever answers a request, or changes what agents may do.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Person {
+    pub name: String,
+    pub role: Option<String>,
+    /// The account that acted. Unlike the name and the role, it is not a mere claim.
+    pub os_user: Option<String>,
+    /// Whether they answered through the agent's own client.
+    pub in_client: bool,
+}
+
+/// What the rules that ask demand of a yes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Terms {
+    /// One list for each rule that names any. The person must be on every list.
+    pub approvers: Vec<Vec<String>>,
+    pub out_of_band: bool,
+    /// The agent, and all who delegated to it.
+    pub requesters: Vec<String>,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unqualified {
+    #[error("{0} made this call, and a requester never approves its own")]
+    Requester(String),
+    #[error(
+        "only {0} may approve this call; say who decides with --by, and their role with --role"
+    )]
+    NotAnApprover(String),
+    #[error("this call cannot be approved from inside the agent's client")]
+    InClient,
+}
+
+/// One rule's question about one part of a call.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Need {
+    /// The part in words, such as a command family. Parts that differ never share these.
+    pub what: String,
+    pub class: String,
+    pub rule: String,
+}
+
+impl Person {
+    /// For what time or the breaker brings about.
+    pub fn callgate() -> Self {
+        Self::named("callgate")
+    }
+
+    pub fn named(name: &str) -> Self {
+        Self { name: name.to_owned(), ..Self::default() }
+    }
+
+    /// The start of a record of what they did.
+    pub(crate) fn record(&self, kind: &str) -> Record {
+        Record::new(kind)
+            .with("by", &self.name)
+            .maybe("by_role", self.role.as_ref())
+            .maybe("in_client", self.in_client.then_some(true))
+            .maybe("os_user", self.os_user.as_ref())
+    }
+
+    fn is(&self, approver: &str) -> bool {
+        match approver.split_once(':').filter(|(kind, _)| same_name(kind, "role")) {
+            Some((_, role)) => self.role.as_ref().is_some_and(|own| same_name(own, role)),
+            None => same_name(&self.name, approver),
+        }
+    }
+}
+
+impl Terms {
+    pub fn accept(&self, person: &Person) -> Result<(), Unqualified> {
+        if person.in_client {
+            return self.admit_the_client().then_some(()).ok_or(Unqualified::InClient);
+        }
+        if self.requesters.iter().any(|agent| same_name(agent, &person.name)) {
+            return Err(Unqualified::Requester(person.name.clone()));
+        }
+        let is_listed = self.approvers.iter().all(|list| list.iter().any(|entry| person.is(entry)));
+        self.who().filter(|_| !is_listed).map_or(Ok(()), |who| Err(Unqualified::NotAnApprover(who)))
+    }
+
+    /// An answer from the client proves only that the client gave it.
+    pub fn admit_the_client(&self) -> bool {
+        self.approvers.is_empty() && !self.out_of_band
+    }
+
+    /// The approvers in words. None if anyone may approve.
+    pub fn who(&self) -> Option<String> {
+        let lists: Vec<String> = self.approvers.iter().map(|list| list.join(" or ")).collect();
+        (!lists.is_empty()).then(|| lists.join(", who is also "))
+    }
+}
+
+impl Need {
+    /// A yes to a part also covers the same part where it does less harm.
+    pub fn is_met_by(&self, granted: &Self) -> bool {
+        let harm = |need: &Self| Class::ALL.into_iter().find(|class| class.as_str() == need.class);
+        (&self.what, &self.rule) == (&granted.what, &granted.rule)
+            && harm(self).is_some_and(|own| Some(own) <= harm(granted))
+    }
+}
+
+impl fmt::Display for Need {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let reading = if self.class == Class::Read.as_str() { ", only reading" } else { "" };
+        write!(f, "{}{reading} (rule \"{}\")", self.what, self.rule)
+    }
+}

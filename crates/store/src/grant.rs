@@ -1,0 +1,223 @@
+//! Authority given ahead of a call: standing grants, approval tokens and delegations.
+//!
+//! A row exists only while its grant holds. The ledger keeps the history.
+
+use std::time::Duration;
+
+use callgate_policy::Link;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{Need, Person, Record, Request, StoreError, Terms, Transaction};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Grant {
+    pub id: String,
+    /// What a call finds it by: a digest of its holder or of its token, or else its id.
+    pub lookup: String,
+    pub created: Timestamp,
+    pub expires: Option<Timestamp>,
+    /// The session that it is confined to, and ends with.
+    pub session: Option<String>,
+    pub by: Person,
+    pub cover: Cover,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Cover {
+    Standing(Scope),
+    Token(TokenScope),
+    Delegation { chain: Vec<Link> },
+}
+
+/// The calls that a standing grant covers.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Scope {
+    /// A digest of the next five fields, and of the server's instance.
+    pub holder: String,
+    pub agent: String,
+    pub role: Option<String>,
+    /// The agents of a delegation, ending with `agent`. Empty without one.
+    pub chain: Vec<String>,
+    pub project: String,
+    pub server: String,
+    pub needs: Vec<Need>,
+}
+
+/// The call that a token is for. What is left out may be anything.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TokenScope {
+    pub tool: String,
+    pub server: Option<String>,
+    pub agent: Option<String>,
+    pub args_digest: Option<String>,
+}
+
+/// How long a standing grant holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Life {
+    Session,
+    For(Duration),
+    Always,
+}
+
+impl Scope {
+    /// Those of `grants` that together meet every need. None if any need is left.
+    pub fn is_met_by<'g>(
+        &self,
+        grants: &'g [Grant],
+        session: &str,
+        terms: &Terms,
+    ) -> Option<Vec<&'g Grant>> {
+        let meets = |grant: &Grant, need: &Need| {
+            matches!(&grant.cover, Cover::Standing(scope)
+                if scope.holder == self.holder && scope.needs.iter().any(|it| need.is_met_by(it)))
+                && grant.session.as_ref().is_none_or(|own| own == session)
+                && terms.accept(&grant.by).is_ok()
+        };
+        let meeting = self.needs.iter().map(|need| grants.iter().find(|grant| meets(grant, need)));
+        let mut used: Vec<&Grant> = meeting.collect::<Option<_>>()?;
+        used.sort_by_key(|grant| &grant.id);
+        used.dedup_by_key(|grant| &grant.id);
+        (!used.is_empty()).then_some(used)
+    }
+
+    /// The agent, with its role and the chain that it acts under.
+    pub fn requester(&self) -> String {
+        let agents =
+            if self.chain.is_empty() { self.agent.clone() } else { self.chain.join(" → ") };
+        agents + &self.role.as_ref().map(|role| format!(" ({role})")).unwrap_or_default()
+    }
+
+    pub fn describe(&self) -> String {
+        let needs: Vec<String> = self.needs.iter().map(Need::to_string).collect();
+        let (needs, who) = (needs.join("; "), self.requester());
+        format!("{needs}, by {who} on {} in {}", self.server, self.project)
+    }
+}
+
+impl Cover {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Standing(_) => "standing",
+            Self::Token(_) => "token",
+            Self::Delegation { .. } => "delegation",
+        }
+    }
+
+    /// The agent that it is for.
+    pub fn agent(&self) -> Option<&str> {
+        match self {
+            Self::Standing(scope) => Some(&scope.agent),
+            Self::Token(scope) => scope.agent.as_deref(),
+            Self::Delegation { chain } => chain.last().map(|link| link.to.as_str()),
+        }
+    }
+
+    pub fn describe(&self) -> String {
+        let part = |words: &str, name: &Option<String>| {
+            name.as_ref().map(|name| format!(" {words} {name}")).unwrap_or_default()
+        };
+        match self {
+            Self::Standing(scope) => scope.describe(),
+            Self::Token(TokenScope { tool, server, agent, args_digest }) => format!(
+                "one call of {tool}{}{}, with {} arguments",
+                part("on", server),
+                part("by", agent),
+                if args_digest.is_some() { "the given" } else { "any" }
+            ),
+            Self::Delegation { chain } => chain.last().map_or_else(String::new, |last| {
+                let (tools, servers) = (last.tools.join(", "), last.servers.join(", "));
+                format!(
+                    "{}: the tools {tools} of the servers {servers}",
+                    Link::agents(chain).join(" → ")
+                )
+            }),
+        }
+    }
+}
+
+impl Grant {
+    fn record(&self, state: &str, by: &Person) -> Record {
+        by.record("grant")
+            .with("grant", &self.id)
+            .with("kind", self.cover.kind())
+            .with("state", state)
+            .with("scope", self.cover.describe())
+            .maybe("agent", self.cover.agent())
+            .maybe("session", self.session.as_ref())
+    }
+}
+
+impl Transaction<'_> {
+    /// An id for the next record. The salt keeps a mistyped id from naming something else.
+    pub fn new_id(&mut self, prefix: &str) -> Result<String, StoreError> {
+        Ok(format!("{prefix}{}-{:06x}", self.next_seq()?, fastrand::u32(..1 << 24)))
+    }
+
+    pub fn issue(&mut self, grant: &Grant) -> Result<(), StoreError> {
+        self.insert_grant(grant)?;
+        self.append(grant.record("issued", &grant.by).with("expires", grant.expires))
+    }
+
+    /// Spends a token on the call that `decision` admits.
+    pub fn consume_token(
+        &mut self,
+        token: &Grant,
+        agent: &str,
+        decision: &str,
+    ) -> Result<(), StoreError> {
+        self.delete_grant(&token.id)?;
+        self.append(token.record("consumed", &Person::named(agent)).with("spent_by", decision))
+    }
+
+    /// Also ends the delegations that stem from it. Returns how many grants ended.
+    pub fn revoke_grant(&mut self, id: &str, by: &Person) -> Result<usize, StoreError> {
+        let stems = |grant: &Grant| matches!(&grant.cover, Cover::Delegation { chain } if chain.iter().any(|it| it.id == id));
+        let mut ended = self.grants()?;
+        ended.retain(|grant| grant.id == id || stems(grant));
+        ended.iter().try_for_each(|grant| self.end_grant(grant, "revoked", by))?;
+        Ok(ended.len())
+    }
+
+    pub(crate) fn grant_standing(
+        &mut self,
+        request: &Request,
+        life: Life,
+        by: &Person,
+    ) -> Result<Grant, StoreError> {
+        let (scope, session) = (&request.details.scope, &request.details.session);
+        if life == Life::Session {
+            self.enter_session(session, &scope.agent, &scope.project)?;
+        }
+        let grant = Grant {
+            id: self.new_id("g")?,
+            lookup: scope.holder.clone(),
+            created: self.now(),
+            expires: if let Life::For(life) = life { Some(self.after(life)) } else { None },
+            session: (life == Life::Session).then(|| session.clone()),
+            by: by.clone(),
+            cover: Cover::Standing(scope.clone()),
+        };
+        self.issue(&grant).map(|()| grant)
+    }
+
+    /// Any unspent yes that came with the grant ends with it.
+    pub(crate) fn end_grant(
+        &mut self,
+        grant: &Grant,
+        state: &str,
+        by: &Person,
+    ) -> Result<(), StoreError> {
+        self.delete_grant(&grant.id)?;
+        self.append(grant.record(state, by))?;
+        for mut request in self.approved_requests()? {
+            if request.answered.as_ref().is_some_and(|it| it.grant.as_ref() == Some(&grant.id)) {
+                self.revoke_request(&mut request, by)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,167 @@
+//! The counters behind limits.
+//!
+//! Each row holds what was charged in one millisecond, and the sum of all rows before it. So the
+//! use in any window is the difference of two rows, however many calls lie between them.
+
+use std::time::Duration;
+
+use callgate_policy::Amount;
+use jiff::Timestamp;
+use rusqlite::{Row, params};
+
+use super::{Reader, Transaction};
+use crate::StoreError;
+
+/// When a charge without a window is freed.
+const NEVER: i64 = i64::MAX;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Counter {
+    /// The session that it ends with, or nothing.
+    pub session: String,
+    pub name: String,
+    /// How long a charge counts. None is for as long as the counter lasts.
+    pub window: Option<Duration>,
+}
+
+/// A charge that can be given back.
+#[derive(Clone, Copy, Debug)]
+pub struct Receipt {
+    frees: i64,
+    amount: Amount,
+}
+
+struct Slice {
+    frees: i64,
+    before: Amount,
+    amount: Amount,
+}
+
+impl Reader<'_> {
+    pub fn used(&self, counter: &Counter) -> Result<Amount, StoreError> {
+        let Some(first) = self.slices(counter, Which::First, self.now.as_millisecond())?.pop()
+        else {
+            return Ok(Amount::ZERO);
+        };
+        let last = if first.frees == NEVER { None } else { self.last_slice(counter)? };
+        Ok(last.as_ref().unwrap_or(&first).total() - first.before)
+    }
+
+    /// The first moment at which no more than `most` is in use. None if the counter has no window.
+    pub fn freed_to(
+        &self,
+        counter: &Counter,
+        most: Amount,
+    ) -> Result<Option<Timestamp>, StoreError> {
+        let Some(last) = self.last_slice(counter)?.filter(|last| last.frees != NEVER) else {
+            return Ok(None);
+        };
+        let (mut early, mut late) = (self.now.as_millisecond(), last.frees);
+        while early < late {
+            let middle = early.midpoint(late);
+            match self.slices(counter, Which::First, middle)?.pop() {
+                Some(first) if last.total() - first.before > most => early = first.frees,
+                _ => late = middle,
+            }
+        }
+        Ok(Timestamp::from_millisecond(early).ok())
+    }
+
+    fn last_slice(&self, counter: &Counter) -> Result<Option<Slice>, StoreError> {
+        Ok(self.slices(counter, Which::Last, i64::MIN)?.pop())
+    }
+
+    fn slices(&self, counter: &Counter, which: Which, time: i64) -> Result<Vec<Slice>, StoreError> {
+        let mut query = self.connection.prepare_cached(match which {
+            Which::First => "SELECT frees, before, amount FROM charges WHERE tenant = ? AND session = ? AND counter = ? AND frees > ? ORDER BY frees LIMIT 1",
+            Which::Last => "SELECT frees, before, amount FROM charges WHERE tenant = ? AND session = ? AND counter = ? AND frees > ? ORDER BY frees DESC LIMIT 1",
+            Which::All => "SELECT frees, before, amount FROM charges WHERE tenant = ? AND session = ? AND counter = ? AND frees > ? ORDER BY frees",
+        })?;
+        query
+            .query_and_then(params![self.tenant, counter.session, counter.name, time], slice)?
+            .collect()
+    }
+}
+
+/// Of the rows that are freed after some time.
+enum Which {
+    First,
+    Last,
+    All,
+}
+
+impl Transaction<'_> {
+    pub fn charge(&mut self, counter: &Counter, amount: Amount) -> Result<Receipt, StoreError> {
+        let frees = counter.window.map_or(NEVER, |window| self.after(window).as_millisecond());
+        let slice = match self.last_slice(counter)? {
+            // A clock that was set back must not put rows out of order.
+            Some(last) if last.frees >= frees => Slice { amount: last.amount + amount, ..last },
+            last => {
+                self.drop_some_freed(counter)?;
+                Slice { frees, before: last.map_or(Amount::ZERO, |last| last.total()), amount }
+            }
+        };
+        self.put_slice(counter, &slice)?;
+        Ok(Receipt { frees: slice.frees, amount })
+    }
+
+    pub fn release(&mut self, counter: &Counter, receipt: Receipt) -> Result<(), StoreError> {
+        let slices = self.slices(counter, Which::All, receipt.frees - 1)?;
+        if slices.first().is_none_or(|own| own.frees != receipt.frees) {
+            return Ok(());
+        }
+        for mut slice in slices {
+            let part =
+                if slice.frees == receipt.frees { &mut slice.amount } else { &mut slice.before };
+            *part = *part - receipt.amount;
+            self.put_slice(counter, &slice)?;
+        }
+        Ok(())
+    }
+
+    fn put_slice(&mut self, counter: &Counter, slice: &Slice) -> Result<(), StoreError> {
+        let mut upsert = self.connection.prepare_cached(
+            "REPLACE INTO charges (tenant, session, counter, frees, before, amount) VALUES (?, ?, ?, ?, ?, ?)",
+        )?;
+        let (before, amount) = (slice.before.to_string(), slice.amount.to_string());
+        upsert.execute(params![
+            self.tenant,
+            counter.session,
+            counter.name,
+            slice.frees,
+            before,
+            amount
+        ])?;
+        Ok(())
+    }
+
+    /// A few at a time, so that no one call pays for a long backlog.
+    fn drop_some_freed(&mut self, counter: &Counter) -> Result<(), StoreError> {
+        let mut delete = self.connection.prepare_cached(
+            "DELETE FROM charges WHERE tenant = ?1 AND session = ?2 AND counter = ?3 AND frees <= (
+                SELECT frees FROM charges WHERE tenant = ?1 AND session = ?2 AND counter = ?3 AND frees <= ?4 ORDER BY frees LIMIT 1 OFFSET 15)",
+        )?;
+        delete.execute(params![
+            self.tenant,
+            counter.session,
+            counter.name,
+            self.now.as_millisecond()
+        ])?;
+        Ok(())
+    }
+}
+
+impl Slice {
+    fn total(&self) -> Amount {
+        self.before + self.amount
+    }
+}
+
+fn slice(row: &Row<'_>) -> Result<Slice, StoreError> {
+    let amount = |column: usize| {
+        let text = row.get_ref(column)?.as_str().unwrap_or_default();
+        let amount = text.parse().ok().filter(|_| !text.is_empty());
+        amount.ok_or_else(|| StoreError::Damaged("a limit's counter cannot be read".to_owned()))
+    };
+    Ok(Slice { frees: row.get(0)?, before: amount(1)?, amount: amount(2)? })
+}

@@ -1,0 +1,25 @@
+//! Ends whatever has run out of time, on the record.
+
+use crate::{Person, Store, StoreError, Transaction};
+
+impl Store {
+    /// Takes the write lock only if something is due. Nothing relies on this for safety: what is
+    /// overdue has no effect, whether or not it has been swept.
+    pub fn sweep(&mut self, tenant: &str) -> Result<(), StoreError> {
+        let reader = self.read(tenant)?;
+        let is_tidy = reader.overdue_requests()?.is_empty()
+            && reader.overdue_grants()?.is_empty()
+            && reader.lapsed_sessions()?.is_empty();
+        if is_tidy { Ok(()) } else { self.write(tenant, |store| store.sweep()) }
+    }
+}
+
+impl Transaction<'_> {
+    pub fn sweep(&mut self) -> Result<(), StoreError> {
+        self.expire_requests()?;
+        for grant in self.overdue_grants()? {
+            self.end_grant(&grant, "expired", &Person::callgate())?;
+        }
+        self.end_lapsed_sessions()
+    }
+}
