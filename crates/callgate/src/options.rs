@@ -43,7 +43,7 @@ pub struct Options {
         long,
         global = true,
         env = "CALLGATE_DELEGATION",
-        hide_env_values = true,
+        hide_env_values = true, value_parser = token,
         value_name = "TOKEN"
     )]
     delegation: Option<String>,
@@ -188,6 +188,11 @@ impl Options {
         }?;
         Ok(out.flush()?)
     }
+}
+
+/// A blank one is most likely a `delegate` that failed, and must not mean "no bounds".
+fn token(text: &str) -> Result<String, &'static str> {
+    name(text).map_err(|_| "it is blank; to act under no delegation, unset CALLGATE_DELEGATION")
 }
 
 /// Reads a name from the command line, where an unset shell variable would leave it blank.

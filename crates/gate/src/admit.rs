@@ -18,8 +18,8 @@ impl Gate {
     }
 
     /// Admits a further round of a call that the server answered with a request for input. The
-    /// rounds share one decision, one approval and one charge, but a `deny`, a pause or a revocation
-    /// that has come since ends them.
+    /// rounds share one decision, one approval and one charge, but a `deny`, a pause, a workflow or a
+    /// revocation that has come since ends them.
     pub fn resume(&self, running: Running, call: &Call<'_>) -> Admission {
         let admission = self
             .try_admit(call, Some(&running))
@@ -105,13 +105,16 @@ fn decide(
     if case.verdict.decision == Decision::Deny {
         return hearing.refuse(Objection::of(&case.verdict), store);
     }
+    let (stage, next_stage) = workflow::check(case, run);
+    if let Some(denial) = hearing.weigh(stage) {
+        return hearing.refuse(denial, store);
+    }
     if let Some(earlier) = earlier {
         return hearing.continue_with(earlier, store);
     }
 
-    let (stage, next_stage) = workflow::check(case, run);
     let tally = Tally::take(case, store)?;
-    if let Some(denial) = hearing.weigh(stage.into_iter().chain(tally.objections)) {
+    if let Some(denial) = hearing.weigh(tally.objections) {
         return hearing.refuse(denial, store);
     }
     let yes = match Question::of(case, hearing.limits_that_ask()) {

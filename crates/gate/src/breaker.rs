@@ -7,9 +7,11 @@ use crate::key::Key;
 use crate::{Completion, Running, Status};
 
 const SEARCH_WORDS: &[&str] = &["search", "grep", "find", "glob", "lookup"];
-/// These exit with 1 when they find nothing.
-const SEARCH_PROGRAMS: &[&str] =
-    &["grep", "egrep", "fgrep", "zgrep", "rg", "ag", "ack", "pgrep", "which"];
+/// These exit with 1 when they find nothing, or when the answer is merely no.
+const SEARCH_PROGRAMS: &[&str] = &[
+    "grep", "egrep", "fgrep", "zgrep", "rg", "ag", "ack", "pgrep", "which", "test", "[", "diff",
+    "cmp",
+];
 const NOTHING_FOUND: &[&str] = &[
     "no match",
     "no result",
@@ -118,7 +120,7 @@ impl Beat {
 
 fn trips(breaker: Breaker, streak: Streak, tool: &str) -> Option<String> {
     let (alike, failures) = (u64::from(streak.alike), u64::from(streak.failures));
-    if failures > 0 && alike >= breaker.same_failure.min(breaker.repeats) {
+    if failures > 0 && alike >= breaker.same_failure {
         Some(format!("{tool} failed in the same way {alike} times running."))
     } else if failures >= breaker.failures {
         Some(format!("{failures} calls failed running."))

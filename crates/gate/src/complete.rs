@@ -114,6 +114,7 @@ impl Ended {
     fn apply(&self, store: &mut Transaction<'_>) -> Result<(), StoreError> {
         let Self { running, completion, .. } = self;
         store.append(self.record())?;
+        store.touch_session(&running.session)?;
         running.reserved.iter().try_for_each(|reserved| reserved.settle(completion, store))?;
         if completion.status == Status::Ok {
             workflow::advance(running, store)?;

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use callgate_policy::{Ask, Link, shown};
+use callgate_policy::{Ask, Decision, Link, shown};
 use callgate_store::{
-    Cover, Details, Grant, Reader, Record, Request, Scope, State, StoreError, Terms, Transaction,
+    Cover, Details, Grant, Need, Person, Reader, Record, Request, Scope, State, StoreError, Terms,
+    Transaction,
 };
 
 use crate::admission::Ids;
@@ -19,6 +20,7 @@ const MAX_EFFECTS: usize = 40;
 pub(crate) struct Question {
     terms: Terms,
     scope: Scope,
+    destinations: String,
     timeout: Duration,
 }
 
@@ -42,11 +44,18 @@ pub(crate) struct Lack {
 impl Question {
     /// None if nothing asks.
     pub fn of(case: &Case<'_>, limits: &[Objection]) -> Option<Self> {
-        let by_limits = limits.iter().map(|limit| Ask { ruling: limit.ruling.clone(), step: None });
+        let by_limits = limits.iter().map(|limit| Ask {
+            ruling: limit.ruling.clone(),
+            step: None,
+            is_about_this_call: limit.is_about_this_call,
+        });
         let asks: Vec<Ask> = case.verdict.asks.iter().cloned().chain(by_limits).collect();
+        if asks.is_empty() && case.verdict.decision == Decision::Allow {
+            return None;
+        }
         let usual = case.settings().map(|settings| settings.timeout).unwrap_or_default();
-        let timeouts = asks.iter().filter_map(|ask| ask.ruling.timeout);
-        let timeout = asks.first().map(|_| timeouts.min().unwrap_or(usual))?;
+        let timeout =
+            asks.iter().map(|ask| ask.ruling.timeout.unwrap_or(usual)).min().unwrap_or(usual);
 
         let lists = asks.iter().map(|ask| ask.ruling.approvers.clone());
         let mut approvers: Vec<Vec<String>> = lists.filter(|list| !list.is_empty()).collect();
@@ -58,6 +67,7 @@ impl Question {
         Some(Self {
             terms: Terms { approvers, out_of_band, requesters },
             scope: scope::of(case, &asks),
+            destinations: scope::destinations(case, |_| true),
             timeout,
         })
     }
@@ -68,7 +78,8 @@ impl Question {
         case: &Case<'_>,
         store: &mut Transaction<'_>,
     ) -> Result<Consent, StoreError> {
-        let request = store.live_request(&case.fingerprint.to_hex(), &self.terms)?;
+        let request =
+            store.live_request(&case.fingerprint.to_hex(), |request| self.fits(request))?;
         let refused_at = request
             .as_ref()
             .filter(|it| it.state == State::Denied)
@@ -81,7 +92,13 @@ impl Question {
             (Some(request), _) if request.state == State::Approved => {
                 return Ok(Consent::Given(Yes::Request(Box::new(request))));
             }
-            (_, Some(Ok(token))) => return Ok(Consent::Given(Yes::Token(Box::new(token)))),
+            (request, Some(Ok(token))) => {
+                // Left in the inbox, it would invite a second yes.
+                for mut request in request.into_iter().filter(|it| it.state == State::Pending) {
+                    store.end_request(&mut request, State::Expired, &Person::callgate())?;
+                }
+                return Ok(Consent::Given(Yes::Token(Box::new(token))));
+            }
             (request, token) => {
                 Lack { request: request.map(Box::new), token_fault: token.and_then(Result::err) }
             }
@@ -92,6 +109,18 @@ impl Question {
             Some(grants) => Consent::Given(Yes::Standing(grants.into_iter().cloned().collect())),
             None => Consent::Lacking(lack),
         })
+    }
+
+    /// Whether the request still shows all that is asked, and its yes still counts. A link may have
+    /// moved since, or another rule or limit may have come to ask.
+    fn fits(&self, Request { details, answered, .. }: &Request) -> bool {
+        let was_shown =
+            |need: &Need| details.scope.needs.iter().any(|it| it.rule_digest == need.rule_digest);
+        details.destinations == self.destinations
+            && self.scope.needs.iter().all(was_shown)
+            && answered
+                .as_ref()
+                .map_or(details.terms == self.terms, |yes| self.terms.accept(&yes.by).is_ok())
     }
 
     fn token(
@@ -142,9 +171,10 @@ impl Question {
                 correlation_id: ids.correlation.clone(),
                 session: call.caller.session.clone(),
                 tool: call.action.label().to_owned(),
-                target: verdict.target.clone(),
+                target: asking_command(case).or_else(|| verdict.target.clone()),
                 cwd: call.cwd.to_owned(),
                 effects: effects(case),
+                destinations: self.destinations,
                 rule: objection.ruling.name.clone(),
                 reason: objection.reason.clone(),
                 risk: objection.ruling.risk.unwrap_or(verdict.risk).as_str().to_owned(),
@@ -184,6 +214,15 @@ impl Yes {
             Self::Standing(_) => Ok(()),
         }
     }
+}
+
+/// The deciding command with its flags, so that a long script cannot hide what it is asked for.
+fn asking_command(case: &Case<'_>) -> Option<String> {
+    let verdict = &case.verdict;
+    let ask = verdict.asks.iter().find(|ask| ask.ruling == verdict.ruling)?;
+    let step = &verdict.steps.get(ask.step?)?.step;
+    let flags = step.command.as_ref()?.flags.iter().filter(|flag| flag.is_plain).take(MAX_EFFECTS);
+    Some(flags.fold(step.target()?, |words, flag| format!("{words} {}", shown(&flag.name))))
 }
 
 /// Those of the steps that ask come first, so that harmless ones cannot crowd them out.

@@ -207,9 +207,12 @@ impl Gate {
     }
 
     /// Ends what has run out of time, which also erases the arguments of requests.
-    pub fn tidy(&self, tenant: &str) {
+    /// A `busy` session has a call in flight, and so is not idle.
+    pub fn tidy(&self, tenant: &str, busy: Option<&str>) {
         self.write_results();
-        let _ = self.lock().store.sweep(tenant);
+        let store = &mut self.lock().store;
+        let _ = busy.map(|session| store.write(tenant, |store| store.touch_session(session)));
+        let _ = store.sweep(tenant);
     }
 
     /// Takes note of one page of a server's tools, and of the session that listed them.

@@ -32,7 +32,7 @@ impl<'a> Hearing<'a> {
     }
 
     /// Returns the denial that lasts longest, so that the agent is not told to retry too soon.
-    pub fn weigh(&mut self, objections: impl Iterator<Item = Objection>) -> Option<Objection> {
+    pub fn weigh(&mut self, objections: impl IntoIterator<Item = Objection>) -> Option<Objection> {
         let mut denial: Option<Objection> = None;
         let lasts = |objection: &Objection| objection.ends.unwrap_or(Timestamp::MAX);
         for objection in objections {
@@ -68,6 +68,11 @@ impl<'a> Hearing<'a> {
         lack: Lack,
         store: &mut Transaction<'_>,
     ) -> Result<Decided, StoreError> {
+        if lack.request.is_none() && store.is_queue_full(&self.case.call.caller.session)? {
+            let reason = "Too many calls of this session already wait for a person.".to_owned();
+            let instead = "Stop, and ask the user to answer those.";
+            return self.refuse(Objection::denial("queue full", reason, instead), store);
+        }
         let ids = self.case.ids(store.next_seq()?);
         let mut objection = self.question().unwrap_or_else(|| Objection::of(&self.case.verdict));
         let is_new = lack.request.is_none();

@@ -128,5 +128,7 @@ fn objection(charge: &Charge, outcome: Outcome, figures: String) -> Objection {
         reason,
         ends: None,
         is_enforced: charge.is_enforced,
+        // A yes to one sum of money is none to another.
+        is_about_this_call: charge.unit == Unit::Other,
     }
 }

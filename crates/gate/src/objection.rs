@@ -18,6 +18,8 @@ pub(crate) struct Objection {
     pub ends: Option<Timestamp>,
     /// False in observe mode.
     pub is_enforced: bool,
+    /// See [`callgate_policy::Ask`].
+    pub is_about_this_call: bool,
 }
 
 impl Objection {
@@ -30,6 +32,7 @@ impl Objection {
             reason: verdict.reason.clone(),
             ends: None,
             is_enforced: true,
+            is_about_this_call: true,
         }
     }
 
@@ -44,6 +47,7 @@ impl Objection {
             reason,
             ends: None,
             is_enforced: true,
+            is_about_this_call: true,
         }
     }
 

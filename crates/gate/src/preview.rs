@@ -1,21 +1,7 @@
 //! The copy of a call's arguments that an approver sees.
 
 use callgate_json::{Json, Kind};
-use callgate_policy::fold;
-
-const SECRET_NAMES: &[&str] = &[
-    "password",
-    "passwd",
-    "passphrase",
-    "secret",
-    "token",
-    "apikey",
-    "privatekey",
-    "accesskey",
-    "secretkey",
-    "authorization",
-    "cookie",
-];
+use callgate_policy::names_secret;
 
 /// The arguments' own text, with each string under a key that names a secret masked.
 pub(crate) fn masked(arguments: Json<'_>) -> String {
@@ -35,9 +21,4 @@ pub(crate) fn masked(arguments: Json<'_>) -> String {
         copied = secret.span().end - offset;
     }
     preview + text.get(copied..).unwrap_or_default()
-}
-
-fn names_secret(key: &str) -> bool {
-    let key = fold(key).replace(['_', '-'], "");
-    SECRET_NAMES.iter().any(|name| key.ends_with(name))
 }

@@ -1,5 +1,6 @@
 //! What follows from who is acting: their tenant, their role and the chain that they act under.
 
+use callgate_json::Json;
 use serde::{Deserialize, Serialize};
 
 use crate::layer::Finding;
@@ -7,7 +8,7 @@ use crate::name::{Glob, Name, Width};
 use crate::role::Role;
 use crate::selector::Subject;
 use crate::settings::Mode;
-use crate::{Call, Caller, Decision, Policy, Ruling, Tier, Truth, fold, packs};
+use crate::{Action, Call, Caller, Decision, Policy, Project, Ruling, Tier, Truth, fold, packs};
 
 /// One handing-over of authority. A chain of them starts with the agent whose authority it is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,6 +68,13 @@ impl Policy {
             None => return None,
         };
         Some(Finding::sure(Ruling::built_in(name, Decision::Deny, reason)))
+    }
+
+    /// Why the caller's role is refused, if it is.
+    pub fn unknown_role(&self, caller: &Caller) -> Option<String> {
+        let project = Project::default();
+        let call = Call::new(caller, "", Action::Tool(""), Json::EMPTY_OBJECT, "/", &project);
+        self.roles(&Subject::new(&call)).err()?.ruling.reason.clone()
     }
 
     /// Every table for the subject's role. The user's or the organisation's replaces a shipped one.

@@ -40,7 +40,7 @@ pub(crate) struct Contents {
     pub rules: Vec<Rule>,
     pub limits: Vec<Limit>,
     pub roles: Vec<Role>,
-    /// The `role` selectors of the rules and limits.
+    /// The `role` selectors of the rules.
     pub named_roles: Vec<Glob>,
     /// A file's own come before those that it includes.
     pub workflows: Vec<Workflow>,
@@ -65,8 +65,7 @@ impl Layer {
         if tier == Tier::User && contents.default.is_none() {
             contents.default = Some(Arc::new(default_ruling(Decision::Ask)));
         }
-        let (rules, limits) = (contents.rules.iter(), contents.limits.iter());
-        let selectors = rules.map(|rule| &rule.selector).chain(limits.map(|limit| &limit.selector));
+        let selectors = contents.rules.iter().map(|rule| &rule.selector);
         let with_exceptions = selectors.flat_map(|own| [own].into_iter().chain(&own.except));
         contents.named_roles = with_exceptions.flat_map(|it| &it.role).cloned().collect();
         Self { tier, index: Index::new(&contents.rules), contents }

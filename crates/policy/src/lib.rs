@@ -30,7 +30,7 @@ pub use amount::Amount;
 pub use call::{Action, Call, Caller, DEFAULT_TENANT};
 pub use callgate_shell::normalise;
 use facts::Facts;
-pub use facts::{Access, Class, Effect, Invocation, Step, annotated_class, shown};
+pub use facts::{Access, Class, Effect, Invocation, Step, annotated_class, names_secret, shown};
 pub use identity::{Link, same_name};
 pub use layer::{Layer, Tier};
 pub use limit::{Charge, Per, Unit};

@@ -36,6 +36,7 @@ impl Policy {
             let problems = shadowing(own, &rules)
                 .into_iter()
                 .chain(misspelt_tool(own.1, tools))
+                .chain(idle_terms(own.1))
                 .chain(bare_folder(own.1, &anchors, machine));
             warnings.extend(
                 problems.map(|(message, help)| source.error(span.clone(), &message, &help)),
@@ -62,6 +63,17 @@ fn shadowing((tier, rule): &(Tier, &Rule), rules: &[(Tier, &Rule)]) -> Option<(S
         format!("the rule \"{name}\" is shadowed: \"{}\" ({place}) matches all that it does, and is stricter", stricter.ruling.name),
         "order does not matter; add an `except` to the stricter rule, or an [override] if it is included".to_owned(),
     ))
+}
+
+fn idle_terms(rule: &Rule) -> Option<(String, String)> {
+    let ruling = &rule.ruling;
+    (ruling.decision == Decision::Allow && (ruling.out_of_band || !ruling.approvers.is_empty()))
+        .then(|| {
+            (
+                format!("the rule \"{}\" allows, so nobody is asked", ruling.name),
+                "write decision = \"ask\"".to_owned(),
+            )
+        })
 }
 
 fn bare_folder(rule: &Rule, anchors: &Anchors, machine: &Machine<'_>) -> Option<(String, String)> {

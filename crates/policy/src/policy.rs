@@ -110,9 +110,12 @@ impl Policy {
                 let strictest = strictest(found.enforced.iter().chain(&found.observed))
                     .map(|finding| (finding.decision, finding.ruling.clone()));
                 let asking = found.enforced.iter().filter(|it| it.decision == Decision::Ask);
-                asks.extend(
-                    asking.map(|it| Ask { ruling: it.ruling.clone(), step: Some(steps.len()) }),
-                );
+                asks.extend(asking.map(|it| Ask {
+                    ruling: it.ruling.clone(),
+                    step: Some(steps.len()),
+                    // A `deny` asks only on a suspicion.
+                    is_about_this_call: it.ruling.decision == Decision::Deny,
+                }));
                 steps.push(StepVerdict { step, strictest });
                 all.enforced.extend(found.enforced);
                 all.observed.extend(found.observed);

@@ -39,6 +39,10 @@ pub struct Ruling {
     pub timeout: Option<Duration>,
     /// Whether a yes from inside the agent's client does not count.
     pub out_of_band: bool,
+    /// What a yes is given to: the layer and the selectors. A name or a line could pass to another rule.
+    pub identity: String,
+    /// Whether it is about certain paths or hosts.
+    pub selects_effects: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -54,6 +58,8 @@ impl Ruling {
     pub fn built_in(name: &str, decision: Decision, reason: impl Into<String>) -> Self {
         let (name, reason) = (name.to_owned(), Some(reason.into()));
         Self {
+            identity: name.clone(),
+            selects_effects: false,
             name,
             decision,
             reason,

@@ -31,6 +31,8 @@ pub struct Ask {
     pub ruling: Arc<Ruling>,
     /// The step's place in [`Verdict::steps`]. None if it is about the call as a whole.
     pub step: Option<usize>,
+    /// Whether a yes says nothing about other calls of its family.
+    pub is_about_this_call: bool,
 }
 
 #[derive(Clone, Debug)]

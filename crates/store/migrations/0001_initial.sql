@@ -20,6 +20,7 @@ CREATE TABLE requests (
     tenant      INTEGER NOT NULL,
     id          TEXT NOT NULL,
     fingerprint TEXT NOT NULL,
+    session     TEXT NOT NULL,
     state       TEXT NOT NULL,
     created     INTEGER NOT NULL,
     expires     INTEGER NOT NULL,

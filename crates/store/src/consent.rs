@@ -1,7 +1,5 @@
 //! Who may say yes to a call, and what a standing yes must cover.
 
-use std::fmt;
-
 use callgate_policy::{Class, same_name};
 use serde::{Deserialize, Serialize};
 
@@ -32,11 +30,9 @@ pub struct Terms {
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unqualified {
-    #[error("{0} made this call, and a requester never approves its own")]
+    #[error("{0} is behind this call, and a requester never approves its own")]
     Requester(String),
-    #[error(
-        "only {0} may approve this call; say who decides with --by, and their role with --role"
-    )]
+    #[error("only {0} may approve this call; --by and --role say who decides")]
     NotAnApprover(String),
     #[error("this call cannot be approved from inside the agent's client")]
     InClient,
@@ -49,6 +45,8 @@ pub struct Need {
     pub what: String,
     pub class: String,
     pub rule: String,
+    /// Tells the rule from another of the same name.
+    pub rule_digest: String,
 }
 
 impl Person {
@@ -106,14 +104,19 @@ impl Need {
     /// A yes to a part also covers the same part where it does less harm.
     pub fn is_met_by(&self, granted: &Self) -> bool {
         let harm = |need: &Self| Class::ALL.into_iter().find(|class| class.as_str() == need.class);
-        (&self.what, &self.rule) == (&granted.what, &granted.rule)
+        (&self.what, &self.rule_digest) == (&granted.what, &granted.rule_digest)
             && harm(self).is_some_and(|own| Some(own) <= harm(granted))
     }
-}
 
-impl fmt::Display for Need {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let reading = if self.class == Class::Read.as_str() { ", only reading" } else { "" };
-        write!(f, "{}{reading} (rule \"{}\")", self.what, self.rule)
+    /// For needs of one part.
+    pub(crate) fn describe(needs: &[Self]) -> String {
+        let what = needs.first().map_or("", |need| &need.what);
+        let is_reading = needs.iter().all(|need| need.class == Class::Read.as_str());
+        let rules: Vec<String> = needs.iter().map(|need| format!("\"{}\"", need.rule)).collect();
+        format!(
+            "{what}{} (rule {})",
+            if is_reading { ", only reading" } else { "" },
+            rules.join(", ")
+        )
     }
 }

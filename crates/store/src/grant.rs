@@ -8,7 +8,7 @@ use callgate_policy::Link;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Need, Person, Record, Request, StoreError, Terms, Transaction};
+use crate::{Need, Person, Record, Request, State, StoreError, Terms, Transaction};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Grant {
@@ -92,7 +92,8 @@ impl Scope {
     }
 
     pub fn describe(&self) -> String {
-        let needs: Vec<String> = self.needs.iter().map(Need::to_string).collect();
+        let same_part = self.needs.chunk_by(|one, other| one.what == other.what);
+        let needs: Vec<String> = same_part.map(Need::describe).collect();
         let (needs, who) = (needs.join("; "), self.requester());
         format!("{needs}, by {who} on {} in {}", self.server, self.project)
     }
@@ -213,7 +214,7 @@ impl Transaction<'_> {
     ) -> Result<(), StoreError> {
         self.delete_grant(&grant.id)?;
         self.append(grant.record(state, by))?;
-        for mut request in self.approved_requests()? {
+        for mut request in self.open_requests(State::Approved)? {
             if request.answered.as_ref().is_some_and(|it| it.grant.as_ref() == Some(&grant.id)) {
                 self.revoke_request(&mut request, by)?;
             }

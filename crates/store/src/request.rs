@@ -46,6 +46,8 @@ pub struct Details {
     pub cwd: String,
     /// Each kind of access, with its resolved path or host.
     pub effects: Vec<(String, String)>,
+    /// A digest of all of those.
+    pub destinations: String,
     pub rule: String,
     pub reason: String,
     pub risk: String,
@@ -81,6 +83,8 @@ pub enum AnswerError {
     Unknown,
     #[error("the request is no longer pending: it is {}", .0.as_str())]
     NotPending(State),
+    #[error("the request was denied; to let the call run after all, use `callgate token issue`")]
+    Denied,
     #[error(transparent)]
     Unqualified(#[from] Unqualified),
 }
@@ -139,20 +143,16 @@ impl Request {
 }
 
 impl Transaction<'_> {
-    /// The request that an identical call joins, spends or is refused by. One that no longer fits
-    /// the policy's `terms` is ended, so that the call asks afresh.
+    /// The request that an identical call joins, spends or is refused by. A no stands, but any other
+    /// that no longer `fits` is ended, so that the call asks afresh.
     pub fn live_request(
         &mut self,
         fingerprint: &str,
-        terms: &Terms,
+        fits: impl FnOnce(&Request) -> bool,
     ) -> Result<Option<Request>, StoreError> {
         self.expire_requests()?;
         let Some(mut request) = self.unexpired_request(fingerprint)? else { return Ok(None) };
-        let fits = match (request.state, &request.answered) {
-            (State::Denied, _) => true,
-            (_, Some(answered)) => terms.accept(&answered.by).is_ok(),
-            (_, None) => request.details.terms == *terms,
-        };
+        let fits = request.state == State::Denied || fits(&request);
         if !fits {
             self.end_request(&mut request, State::Expired, &Person::callgate())?;
         }
@@ -174,8 +174,10 @@ impl Transaction<'_> {
     ) -> Result<Result<(Request, Option<Grant>), AnswerError>, StoreError> {
         self.expire_requests()?;
         let Some(mut request) = self.request(id)? else { return Ok(Err(AnswerError::Unknown)) };
-        if request.state != State::Pending {
-            return Ok(Err(AnswerError::NotPending(request.state)));
+        match (request.state, answer) {
+            (State::Pending, _) => {}
+            (State::Denied, Answer::Yes(_)) => return Ok(Err(AnswerError::Denied)),
+            (state, _) => return Ok(Err(AnswerError::NotPending(state))),
         }
         let life = match (answer, request.details.terms.accept(by)) {
             (Answer::No { note }, _) => {
@@ -188,7 +190,7 @@ impl Transaction<'_> {
         let grant = life.map(|life| self.grant_standing(&request, life, by)).transpose()?;
         self.settle(&mut request, State::Approved, by, None, grant.as_ref())?;
         if let Some(grant) = &grant {
-            for mut other in self.pending_requests()? {
+            for mut other in self.open_requests(State::Pending)? {
                 let Details { scope, session, terms, .. } = &other.details;
                 if scope.is_met_by(std::slice::from_ref(grant), session, terms).is_some() {
                     self.settle(&mut other, State::Approved, by, None, Some(grant))?;
@@ -254,7 +256,7 @@ impl Transaction<'_> {
         self.append(record.maybe("note", note).maybe("grant", grant))
     }
 
-    fn end_request(
+    pub fn end_request(
         &mut self,
         request: &mut Request,
         to: State,

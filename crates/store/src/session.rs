@@ -123,6 +123,13 @@ impl Transaction<'_> {
         Ok(session)
     }
 
+    /// Like [`Self::enter_session`], but ends nothing and starts nothing.
+    pub fn touch_session(&mut self, id: &str) -> Result<(), StoreError> {
+        let now = self.now();
+        self.session_mut(id)?.into_iter().for_each(|session| session.seen = session.seen.max(now));
+        Ok(())
+    }
+
     /// False if it was paused already.
     pub fn pause(
         &mut self,

@@ -37,7 +37,11 @@ impl Delegate {
         let advice =
             format!("Start it with CALLGATE_DELEGATION set to the token, and --agent {to}.");
         let handover = Handover { to, tools, servers, life };
-        match options.gate_here()?.0.delegate(&options.caller(), handover, by.person(options)?) {
+        let ((gate, place), from) = (options.gate_here()?, options.caller());
+        gate.policy(&from.tenant, &place.project)?
+            .unknown_role(&from)
+            .map_or(Ok(()), |fault| Err(Failure::usage(fault)))?;
+        match gate.delegate(&from, handover, by.person(options)?) {
             Ok((token, grant)) => hand_over(&token, &grant, &advice, options),
             Err(GateError::Delegation(fault)) => Err(Failure::Refused(fault.to_string())),
             Err(error) => Err(error.into()),

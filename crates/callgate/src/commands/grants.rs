@@ -12,7 +12,7 @@ use crate::terminal::{self, FAINT, Painted, STRONG, Safe, rfc3339, time_left};
 
 #[derive(Args)]
 pub struct Revoke {
-    /// A grant, token or delegation from `callgate grants`, or a request
+    /// A grant, token or delegation from `callgate grants`, or a request with any grant that it led to
     id: String,
     #[command(flatten)]
     by: By,
@@ -42,7 +42,12 @@ impl Revoke {
         let ended = options.amend(|store| {
             store.sweep()?;
             match store.request(&id)? {
-                Some(mut request) => store.revoke_request(&mut request, &by).map(usize::from),
+                Some(mut request) => {
+                    match request.answered.as_ref().and_then(|it| it.grant.as_ref()) {
+                        Some(grant) => store.revoke_grant(grant, &by),
+                        None => store.revoke_request(&mut request, &by).map(usize::from),
+                    }
+                }
                 None => store.revoke_grant(&id, &by),
             }
         })?;

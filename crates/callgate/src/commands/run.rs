@@ -15,6 +15,7 @@ use crate::failure::Failure;
 use crate::options::Options;
 use crate::place::{Place, RootFlag};
 use crate::server_name::server_name;
+use crate::terminal;
 
 #[derive(Args)]
 pub struct Run {
@@ -51,10 +52,18 @@ impl Run {
         };
         let Place { cwd, project } = self.roots.place(None, &config.system)?;
         let gate = options.gate(config, &project)?;
+        let caller = options.caller();
+        if let Some(fault) = caller
+            .role
+            .as_ref()
+            .and_then(|_| gate.policy(&caller.tenant, &project).ok()?.unknown_role(&caller))
+        {
+            terminal::warn(&format!("every call will be refused. {fault}"));
+        }
         let words: Vec<String> =
             self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         let setup = Setup {
-            caller: options.caller(),
+            caller,
             agent_from_client: options.agent().is_none(),
             // A name that the user gave is taken to be enough.
             instance: if self.server.is_some() { String::new() } else { words.join("\0") },

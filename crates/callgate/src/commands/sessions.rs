@@ -67,17 +67,18 @@ pub fn execute(options: &Options) -> Result<(), Failure> {
 impl Pause {
     pub fn execute(self, options: &Options) -> Result<(), Failure> {
         let (id, by) = (self.target.id.as_deref(), self.target.by.person(options)?);
-        let is_known = options.store()?.write(options.tenant(), |store| {
+        let tenant = options.tenant();
+        let holds_any = options.store()?.write(tenant, |store| {
             store.pause(id, &by, self.note.as_deref())?;
-            id.map_or(Ok(true), |id| store.session_mut(id).map(|session| session.is_some()))
+            Ok(store.sessions()?.iter().any(|session| id.is_none_or(|id| id == session.id)))
         })?;
-        if !is_known {
-            terminal::warn(
-                "no session of that name is at work, so this holds one that starts later; `callgate sessions` lists them",
-            );
+        if !holds_any {
+            warn_of_no_session(options);
         }
         let (what, undo) = id.map_or(("every session", "--all"), |id| (id, id));
-        let text = format!("Paused {what}. No call runs until `callgate resume {undo}`.");
+        let text = format!(
+            "Paused {what} of the tenant {tenant}. No call runs until `callgate resume {undo}`."
+        );
         options.report(json!({"session": id, "paused": true}), text)
     }
 }
@@ -105,6 +106,14 @@ pub fn resume(target: &Target, options: &Options) -> Result<(), Failure> {
         }
     };
     options.report(json!({"session": id, "paused": is_stopped}), text)
+}
+
+/// The name of the session or of the tenant may be mistyped.
+pub fn warn_of_no_session(options: &Options) {
+    terminal::warn(&format!(
+        "no such session is at work in the tenant {}, so this holds only what starts later; see `callgate sessions`",
+        options.tenant()
+    ));
 }
 
 fn cause(pause: &Paused) -> String {

@@ -6,6 +6,7 @@ use callgate_store::{Session, WorkflowRun};
 use clap::Subcommand;
 use serde_json::json;
 
+use super::sessions::warn_of_no_session;
 use crate::failure::Failure;
 use crate::options::{By, Options};
 use crate::terminal::{self, Painted, STRONG, Safe};
@@ -62,15 +63,19 @@ fn start(name: &str, by: &By, options: &Options) -> Result<(), Failure> {
         };
         Failure::usage(format!("the policy has no workflow \"{name}\"; it has {known}"))
     })?;
-    let (session, by) = (chosen(options, "is at work", |_| true)?, by.person(options)?);
+    let (session, by) =
+        (chosen(options, "is at work", |it| !it.agent.is_empty())?, by.person(options)?);
     let run = WorkflowRun {
         name: workflow.name.clone(),
         state: stage.name.clone(),
         idle: workflow.idle,
         entered: 0,
     };
+    let mut is_at_work = false;
     let running = options.store()?.write(options.tenant(), |store| {
-        match standing(store.enter_session(&session, "", "")?) {
+        let entered = store.enter_session(&session, "", "")?;
+        is_at_work = !entered.agent.is_empty();
+        match standing(entered) {
             None => store.set_workflow(&session, run, &by, None).map(|()| None),
             running => Ok(running),
         }
@@ -79,6 +84,9 @@ fn start(name: &str, by: &By, options: &Options) -> Result<(), Failure> {
         return Err(Failure::Refused(format!(
             "{session} has a workflow already ({running}); stop that first"
         )));
+    }
+    if !is_at_work {
+        warn_of_no_session(options);
     }
     let tools = workflow.tools(stage);
     let text = format!(

@@ -68,7 +68,7 @@ impl Builder {
         self
     }
 
-    /// A token from `callgate delegate`, under which every call is made.
+    /// A token from `callgate delegate`, under which every call is made. A blank one refuses them.
     pub fn delegation(mut self, token: impl Into<String>) -> Self {
         self.caller.delegation = Some(token.into());
         self

@@ -138,6 +138,79 @@ fn a_standing_grant_for_a_destructive_call_covers_only_that_call() {
 }
 
 #[test]
+fn a_standing_grant_stays_with_the_script_host_path_and_rule_that_were_shown() {
+    let world = World::new(&format!(
+        "{ASK_UNLESS_READING}\nlimit = [{{ tool = 'pay', count = 'args.n', max = 0, per = '1h', then = 'ask' }}]"
+    ));
+    let proxy = world.recording(&[]);
+    for (shown, alike, other) in [
+        ("npm run test", "npm run test -- a", "npm run deploy"),
+        ("make check", "make check -j2", "make deploy"),
+        ("gh pr create", "gh pr create -t a", "gh pr merge"),
+        ("python -m pytest", "python -m pytest a.py", "python -c pytest"),
+        ("bash a.sh", "bash a.sh 1", "bash b.sh"),
+        (
+            "curl -d a https://a.example",
+            "curl -d b https://a.example/b",
+            "curl -d a https://b.example",
+        ),
+        ("tee /etc/a", "tee -a /etc/a", "tee /etc/b"),
+    ] {
+        approve(&world, &shell(&proxy, shown), &["--for", "session"]);
+        assert_eq!(
+            [alike, other].map(|it| outcome(&shell(&proxy, it))),
+            ["ran", "approval_required"],
+            "{shown}"
+        );
+    }
+    for (tool, shown, other) in [
+        ("db", json!({"query": "SELECT 1"}), json!({"query": "DROP TABLE a"})),
+        ("pay", json!({"n": 1}), json!({"n": 9})),
+    ] {
+        approve(&world, &proxy.client.ask(call(1, tool, shown.clone())), &["--for", "session"]);
+        assert_eq!(
+            [shown, other].map(|it| proxy.outcome(tool, it)),
+            ["ran", "approval_required"],
+            "{tool}"
+        );
+    }
+
+    let rule = |when: &str| format!("[[rule]]\ndecision = 'ask'\nwhen = '{when}'\n");
+    world.set_policy(rule("args.n > 0"));
+    approve(&world, &proxy.client.ask(call(1, "send", json!({"n": 1}))), &["--for", "always"]);
+    world.set_policy(rule("args.n > 100") + &rule("args.n > 0"));
+    assert_eq!(
+        [2, 101].map(|n| proxy.outcome("send", json!({"n": n}))),
+        ["ran", "approval_required"]
+    );
+}
+
+#[test]
+fn a_yes_is_void_once_a_link_leads_elsewhere_or_a_limit_comes_to_ask() {
+    let world = World::new("limit = [{ tool = 'pay', max = 1, per = '1h', then = 'ask' }]");
+    let proxy = world.recording(&[]);
+    for (tool, arguments) in
+        [("write_file", json!({"path": "a"})), ("pay", json!({"n": 1})), ("pay", json!({"n": 2}))]
+    {
+        approve(&world, &proxy.client.ask(call(1, tool, arguments)), &[]);
+    }
+    world.link("project/a", world.write("elsewhere", ""));
+    assert_eq!(proxy.outcome("write_file", json!({"path": "a"})), "approval_required");
+    assert_eq!([1, 2].map(|n| proxy.outcome("pay", json!({"n": n}))), ["ran", "approval_required"]);
+}
+
+#[test]
+fn a_secret_that_looks_like_a_path_is_not_kept_and_the_queue_is_bounded() {
+    let world = World::new(MIXED);
+    let (proxy, _server) = world.puppet(&[]);
+    proxy.outcome("pay", json!({"secret_key": "/hidden/value", "file": "/shown/value"}));
+    assert!(world.store_holds("/shown/value") && !world.store_holds("/hidden/value"));
+    let outcomes =
+        [1, 2, 3].map(|n| proxy.outcome("pay", json!({"n": n, "text": " ".repeat(16 << 20)})));
+    assert_eq!(outcomes, ["approval_required", "approval_required", "denied"]);
+}
+
+#[test]
 fn a_standing_yes_releases_the_held_calls_that_it_covers_and_revoke_withdraws_a_request() {
     let world = World::new(&format!("{MIXED}[approvals]\nwait = '1h'"));
     let (proxy, server) = world.puppet(&[]);

@@ -174,6 +174,7 @@ fn a_delegate_gets_a_part_of_the_delegators_authority_and_no_more() {
         ["ran", "denied"]
     );
     assert_eq!(confined.outcome("read_a", json!({})), "ran");
+    assert_eq!(world.run(&["run", "--delegation", "", "--", "true"]).code, 2);
     world.json(&["revoke", &id]);
     assert_says(&words(&confined.client.ask(call(1, "read_a", json!({})))), &["revoked"]);
     assert!(!world.store_holds(mac));

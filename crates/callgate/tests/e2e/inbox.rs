@@ -96,16 +96,16 @@ fn a_key_decides_only_the_request_that_was_on_the_screen() {
     ));
     let proxy = world.recording(&[]);
     proxy.outcome("pay", json!({"first": 1}));
-    proxy.outcome("pay", json!({"long": "word ".repeat(1000), "tail": "hidden"}));
+    proxy.outcome("pay", json!({"long": "word ".repeat(1000) + "hidden", "tail": "shown"}));
     proxy.outcome("ship", json!({}));
     let terminal = Terminal::open(&world, "approvals --watch");
     terminal.shows(&["request 1 of 3", "first = 1"]);
     terminal.tmux(&["set-buffer", "any yes"]);
     terminal.tmux(&["paste-buffer", "-p"]);
     terminal.press(&["y", "y", "y"]);
-    assert!(!terminal.shows(&["request 1 of 2", "below"]).contains("hidden"));
+    assert!(!terminal.shows(&["request 1 of 2", "below", r#"tail = "shown""#]).contains("hidden"));
     terminal.press(&["Space", "Space", "Space", "Space", "Space"]);
-    terminal.shows(&[r#"tail = "hidden""#]);
+    terminal.shows(&["hidden"]);
     assert_eq!(world.column("approval", "state"), "pending pending pending approved");
 
     terminal.press(&["Tab"]);
@@ -115,6 +115,10 @@ fn a_key_decides_only_the_request_that_was_on_the_screen() {
     terminal.shows(&["only lead may approve"]);
     terminal.press(&["n"]);
     terminal.shows(&["request 1 of 1"]);
+    terminal.tmux(&["resize-window", "-x", "40", "-y", "8"]);
+    eventually(|| terminal.shows(&[]).contains("┆ expires").then_some(()));
+    terminal.press(&["a"]);
+    terminal.shows(&["Too small"]);
     assert!(world.json(&["grants"]).is_empty());
 }
 

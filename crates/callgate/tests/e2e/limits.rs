@@ -158,7 +158,7 @@ fn the_presets_hold_their_figures() {
         "tools/call",
         json!({"name": "query", "arguments": {"sql": "DROP TABLE a"}, "_meta": meta}),
     );
-    world.set_policy("include = 'builtin:team'\noverride.'writes a minute'.enabled = false");
+    world.set_policy("include = 'builtin:team'\noverride.'writes a minute'.max = 999");
     assert_eq!(outcome(&proxy.client.ask(drop_table)), "approval_required");
     assert_eq!(runs(&hooked, "write_file", 81), 80);
 

@@ -107,7 +107,7 @@ fn a_pause_comes_before_all_else_and_ends_only_with_resume() {
     assert_eq!([&one, &two].map(|it| it.outcome("echo", json!({}))), ["paused", "ran"]);
     world.json(&["resume", "one"]);
     assert_eq!(one.outcome("pay", json!({})), "ran");
-    assert_says(&world.run(&["pause", "typo"]).err, &["no session of that name"]);
+    assert_says(&world.run(&["pause", "typo"]).err, &["no such session"]);
     assert_eq!([world.run(&["pause"]).code, world.run(&["pause", " "]).code], [2, 2]);
 }
 

@@ -42,7 +42,7 @@ fn a_workflow_ends_when_idle_but_not_while_paused_or_refusing() {
     }
     rig.write(|store| store.pause(Some("s"), &by, None));
     rig.wait(86_400);
-    rig.gates[1].tidy("local");
+    rig.gates[1].tidy("local", None);
     assert_eq!(try_tool(&rig, "read"), "paused");
     rig.wait(86_400);
     rig.write(|store| store.resume(Some("s"), &by));

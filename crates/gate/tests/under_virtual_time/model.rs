@@ -163,6 +163,7 @@ impl Model {
             }
             (_, Some(at)) => {
                 self.tokens.remove(at);
+                self.requests.retain(|it| it.call != call || it.standing != Standing::Pending);
                 ("allowed", "token")
             }
             (Some(Standing::Denied(_)), _) => ("denied", "person"),
@@ -323,7 +324,7 @@ impl Trial {
             68..73 => self.issue_token(),
             73..78 => self.revoke(),
             78..83 => self.pause_or_resume(),
-            83..85 => self.rig.gates[1].tidy("local"),
+            83..85 => self.rig.gates[1].tidy("local", None),
             85..88 => {
                 self.model.denies_pay = !self.model.denies_pay && self.rng.bool();
                 self.rig.set_policy(&policy(if self.model.denies_pay { "deny" } else { "ask" }));

@@ -18,6 +18,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use callgate_gate::Gate;
+use callgate_policy::Caller;
 
 use self::outlet::Outlet;
 pub use self::signals::Signals;
@@ -37,7 +38,7 @@ pub struct Launch<'a> {
 
 struct Proxy {
     gate: Gate,
-    tenant: String,
+    caller: Caller,
     connection: Mutex<Connection>,
     to_client: Arc<Outlet>,
     to_server: Arc<Outlet>,
@@ -70,7 +71,7 @@ pub fn run(gate: Gate, setup: Setup, launch: Launch<'_>) -> io::Result<i32> {
     let nonblocking = pipe::make_nonblocking(&to_server);
     let proxy = Arc::new(Proxy {
         gate,
-        tenant: setup.caller.tenant.clone(),
+        caller: setup.caller.clone(),
         connection: Mutex::new(Connection::new(setup)),
         to_client: Arc::new(Outlet::new(to_client, false)),
         to_server: Arc::new(Outlet::new(to_server, nonblocking)),

@@ -88,7 +88,8 @@ impl<'a> Supervisor<'a> {
             }
             let now = Instant::now();
             if now >= next_tidy {
-                proxy.gate.tidy(&proxy.tenant);
+                let is_busy = proxy.drive(|connection| connection.awaits_server());
+                proxy.gate.tidy(&proxy.caller.tenant, is_busy.then_some(&proxy.caller.session));
                 next_tidy = now + TIDY_EVERY;
             }
             let timeout = proxy.drive(|connection| {

@@ -127,6 +127,9 @@ impl<'a> Gatherer<'a> {
             (None, declared, annotated) => annotated.or(declared).unwrap_or_default(),
         };
 
+        step.is_plain_write =
+            declared == Some(Class::Write) && !write.is_empty() && statements.is_empty();
+
         let commands = declaration.values(Role::Shell, self.call.arguments);
         let first = self.facts.steps.len();
         for command in &commands {
@@ -181,10 +184,18 @@ impl<'a> Gatherer<'a> {
                 unsure: read.unsure,
                 inferred: read.inferred,
                 is_shell: true,
+                is_plain_write: false,
                 effects: Vec::new(),
             };
             for effect in read.effects {
                 self.add(&mut step, effect.access, effect.target, effect.reach, effect.explained);
+            }
+            // Some readers take an output file, as `uniq IN OUT` does.
+            let writes = |it: &Effect| {
+                it.access == Access::Write && it.explained && !it.target.exact.starts_with("/dev/")
+            };
+            if step.effects.iter().any(writes) {
+                step.class = step.class.max(Class::Write);
             }
             self.facts.steps.push(step);
         }

@@ -11,6 +11,7 @@ use url::Url;
 
 pub(crate) use self::declaration::{Declaration, Role};
 use self::gather::Gatherer;
+pub use self::sniff::names_secret;
 use crate::name::{composed, fold};
 use crate::{Action, Call, Machine, Risk};
 
@@ -37,6 +38,8 @@ pub struct Step {
     pub inferred: bool,
     /// It comes from a shell command, even if it has no `command` of its own.
     pub is_shell: bool,
+    /// It is declared to write files, whatever class an annotation then gave it.
+    pub is_plain_write: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -7,6 +7,7 @@ use callgate_shell::is_known_program;
 
 use super::gather::{Gatherer, command_line};
 use super::{Access, Reach, Step, sql};
+use crate::fold;
 
 const PATH_WORDS: &[&str] = &[
     "path",
@@ -57,6 +58,20 @@ const DELETE_VERBS: &[&str] = &["delete", "remove", "rm", "unlink", "trash", "pu
 const TREE_VERBS: &[&str] = &[
     "move", "rename", "mv", "copy", "cp", "zip", "tar", "archive", "compress", "upload", "backup",
     "sync",
+];
+
+const SECRET_NAMES: &[&str] = &[
+    "password",
+    "passwd",
+    "passphrase",
+    "secret",
+    "token",
+    "apikey",
+    "privatekey",
+    "accesskey",
+    "secretkey",
+    "authorization",
+    "cookie",
 ];
 
 const MAX_PATH: usize = 4096;
@@ -118,7 +133,14 @@ impl Sniffer<'_, '_> {
                 .filter_map(|command| command_line(command, &argv))
                 .for_each(|line| self.command(&line, parent, true));
         } else if let Some(text) = value.as_str() {
+            let first = self.step.effects.len();
             self.text(&last_word, &text, parent);
+            // A secret can look like a path. As a guess it can still ask, but is never shown or recorded.
+            self.step
+                .effects
+                .iter_mut()
+                .skip(first)
+                .for_each(|it| it.explained &= !names_secret(key));
         }
         value
             .items()
@@ -220,4 +242,10 @@ fn words(name: &str) -> Vec<String> {
     }
     words.retain(|word| !word.is_empty());
     words
+}
+
+/// Whether an argument of this name holds a secret, whatever its value looks like.
+pub fn names_secret(key: &str) -> bool {
+    let key = fold(key).replace(['_', '-'], "");
+    SECRET_NAMES.iter().any(|name| key.ends_with(name))
 }

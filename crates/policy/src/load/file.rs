@@ -41,10 +41,10 @@ pub(super) fn apply(
     }
     contents.stated = settings::read(root)?.or(&contents.stated);
     for table in root.list("rule", Field::table)? {
-        let rule = rules::read(table, file, contents)?;
+        let rule = rules::read(table, (tier, file), contents)?;
         contents.rules.push(rule);
     }
-    contents.limits.extend(limits::read_all(root, tier, &mut contents.conditions)?);
+    limits::read_all(root, tier, contents)?;
     for field in root.optional("role", Field::table)?.iter().flat_map(Table::fields) {
         contents.roles.push(roles::read(field, &mut contents.conditions)?);
     }

@@ -7,26 +7,29 @@ use super::rules::{self, RULING_KEYS};
 use super::selectors::{self, SELECTOR_KEYS};
 use super::table::{Field, Table};
 use crate::condition::Condition;
+use crate::layer::Contents;
 use crate::limit::{Count, Limit, Partition};
 use crate::{Decision, Per, Tier, Unit, fold};
 
 const LIMIT_KEYS: &[&str] = &["count", "max", "per", "by", "then"];
 
+/// Adds them to those that the file includes.
 pub(super) fn read_all(
     root: &Table<'_>,
     tier: Tier,
-    conditions: &mut Vec<Arc<Condition>>,
-) -> Result<Vec<Limit>, Diagnostic> {
-    let mut limits: Vec<Limit> = Vec::new();
+    contents: &mut Contents,
+) -> Result<(), Diagnostic> {
+    let Contents { limits, conditions, .. } = contents;
     for table in root.list("limit", Field::table)? {
         let limit = read(&table, tier, conditions)?;
         if table.get("name").is_some() && limits.iter().any(|it| it.identity == limit.identity) {
             let message = format!("two limits are named \"{}\"", limit.ruling.name);
-            return Err(table.error(&message, "the name tells their counters apart; rename one"));
+            let help = "rename one; to change an included limit, give it a `max` in an [override]";
+            return Err(table.error(&message, help));
         }
         limits.push(limit);
     }
-    Ok(limits)
+    Ok(())
 }
 
 fn read(
@@ -38,7 +41,7 @@ fn read(
     let then = table.optional("then", |field| {
         field.choice(&[("deny", Decision::Deny), ("ask", Decision::Ask)])
     })?;
-    let ruling = rules::ruling(table, "limit", then.unwrap_or(Decision::Deny))?;
+    let ruling = rules::ruling(table, (tier, "limit"), then.unwrap_or(Decision::Deny))?;
     let count = table.optional("count", count)?.unwrap_or(Count::Plain(Unit::Calls));
     let per = per(table.required("per", "\"1h\"")?)?;
     let mut by = table.list("by", |field| field.choice(&Partition::NAMED))?;

@@ -7,7 +7,7 @@ use super::table::{Field, Table};
 use super::{Diagnostic, file};
 use crate::layer::Contents;
 use crate::rule::Rule;
-use crate::{Decision, Risk, Ruling, same_name};
+use crate::{Decision, Risk, Ruling, Tier, same_name};
 
 /// What rules and limits alike may say.
 pub(super) const RULING_KEYS: &[&str] =
@@ -15,13 +15,13 @@ pub(super) const RULING_KEYS: &[&str] =
 
 pub(super) fn read(
     table: Table<'_>,
-    file: usize,
+    (tier, file): (Tier, usize),
     contents: &mut Contents,
 ) -> Result<Rule, Diagnostic> {
     table.only(&[RULING_KEYS, &["decision"], SELECTOR_KEYS])?;
     let decision = file::decision(table.required("decision", "\"ask\"")?)?;
     Ok(Rule {
-        ruling: Arc::new(ruling(&table, "rule", decision)?),
+        ruling: Arc::new(ruling(&table, (tier, "rule"), decision)?),
         selector: selectors::read(&table, &mut contents.conditions)?,
         file,
         place: Some((table.source.clone(), table.span)),
@@ -30,7 +30,7 @@ pub(super) fn read(
 
 pub(super) fn ruling(
     table: &Table<'_>,
-    kind: &str,
+    (tier, kind): (Tier, &str),
     decision: Decision,
 ) -> Result<Ruling, Diagnostic> {
     let unnamed = || format!("{kind} at line {}", table.source.line(table.span.start));
@@ -39,7 +39,14 @@ pub(super) fn ruling(
             field.error("`approvers` is an empty list", "name who may say yes, or remove it")
         );
     }
+    let selectors =
+        table.fields().filter(|it| decision == Decision::Ask && !RULING_KEYS.contains(&it.key));
+    let selectors: String = selectors.map(|it| format!("{}={}", it.key, it.to_json())).collect();
     Ok(Ruling {
+        identity: format!("{tier:?} {selectors}"),
+        selects_effects: ["read", "write", "delete", "path", "host"]
+            .iter()
+            .any(|key| table.get(key).is_some()),
         name: table.optional("name", Field::string)?.unwrap_or_else(unnamed),
         decision,
         reason: table.optional("reason", Field::string)?,
@@ -55,7 +62,9 @@ pub(super) fn ruling(
 
 fn approver(field: Field<'_>) -> Result<String, Diagnostic> {
     let name = field.string()?;
-    if name.contains([',', ';', '*']) {
+    if name.contains([',', ';', '*'])
+        || name.split_once(':').is_some_and(|(kind, _)| !same_name(kind, "role"))
+    {
         let help = "write a list of whole names: [\"NAME\", \"role:NAME\"]";
         return Err(field.error(&format!("`{name}` is not one approver"), help));
     }
@@ -64,7 +73,7 @@ fn approver(field: Field<'_>) -> Result<String, Diagnostic> {
 
 pub(super) fn apply_override(field: Field<'_>, contents: &mut Contents) -> Result<(), Diagnostic> {
     let table = field.table()?;
-    table.only(&[&["except", "enabled"]])?;
+    table.only(&[&["except", "enabled", "max"]])?;
     let is_named = |ruling: &Ruling| same_name(&ruling.name, field.key);
     let (rules, limits) = (contents.rules.iter(), contents.limits.iter());
     let rulings = rules.map(|rule| &rule.ruling).chain(limits.map(|limit| &limit.ruling));
@@ -76,6 +85,14 @@ pub(super) fn apply_override(field: Field<'_>, contents: &mut Contents) -> Resul
             super::suggest(field.key, &names)
         };
         return Err(table.error(&format!("no included rule is named \"{}\"", field.key), &help));
+    }
+    if let Some(max) = table.get("max") {
+        let mut limits =
+            contents.limits.iter_mut().filter(|limit| is_named(&limit.ruling)).peekable();
+        limits
+            .peek()
+            .ok_or_else(|| max.error("only a limit has a `max`", "give a rule an `except`"))?;
+        limits.try_for_each(|limit| max.amount().map(|max| limit.max = max))?;
     }
     let except = selectors::exceptions(&table, &mut contents.conditions)?;
     if table.optional("enabled", Field::boolean)? == Some(false) {

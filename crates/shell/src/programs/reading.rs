@@ -303,6 +303,10 @@ impl<'a> Reading<'a> {
     fn holds(&self, condition: &str, arguments: &[Field]) -> bool {
         match condition.split_at_checked(1) {
             Some(("!", opposite)) => !self.holds(opposite, arguments),
+            Some(("+", "")) => {
+                let Invocation { operands, subcommands, has_unknown_flags, .. } = &self.invocation;
+                operands.len() > subcommands.len() || *has_unknown_flags
+            }
             Some(("~", globs)) => arguments.iter().any(|field| any_matches(globs, &field.text)),
             _ => condition.split('|').any(|flag| match flag.split_once('=') {
                 Some((name, glob)) => self.invocation.flags.iter().any(|flag| {

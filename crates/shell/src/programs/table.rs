@@ -161,7 +161,7 @@ impl Entry {
         let mut entry = Self::default();
         let words: Vec<&str>;
         (entry.conditions, words) =
-            head.split_whitespace().partition(|token| token.starts_with(['-', '!', '~']));
+            head.split_whitespace().partition(|token| token.starts_with(['-', '!', '~', '+']));
         entry.words = words.iter().map(|word| word.split('|').collect()).collect();
         for token in body.split_whitespace() {
             if let Some(roles) = token.strip_prefix('(').and_then(|token| token.strip_suffix(')')) {

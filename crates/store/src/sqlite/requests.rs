@@ -8,6 +8,10 @@ use crate::{Request, State, StoreError};
 /// How long after its last check-in an inbox counts as watched.
 const INBOX_PATIENCE_MS: i64 = 10_000;
 
+/// What one session may have waiting, so that it can neither fill the disk nor stall an answer.
+const MAX_WAITING: i64 = 1000;
+const MAX_WAITING_BYTES: i64 = 32 << 20;
+
 impl Reader<'_> {
     pub fn is_inbox_watched(&self) -> Result<bool, StoreError> {
         let mut query =
@@ -19,13 +23,13 @@ impl Reader<'_> {
     }
 
     pub fn request(&self, id: &str) -> Result<Option<Request>, StoreError> {
-        Ok(self.requests("id = ?", params![self.tenant, id])?.pop())
+        Ok(self.requests("preview", "id = ?", params![self.tenant, id])?.pop())
     }
 
     /// Oldest first.
     pub fn pending_requests(&self) -> Result<Vec<Request>, StoreError> {
         let filter = "state IN ('pending', 'approved') AND state = 'pending' AND expires > ? ORDER BY created, rowid";
-        self.requests(filter, params![self.tenant, self.now.as_millisecond()])
+        self.requests("preview", filter, params![self.tenant, self.now.as_millisecond()])
     }
 
     /// Oldest first.
@@ -38,12 +42,29 @@ impl Reader<'_> {
         Ok(ids.collect::<Result<_, _>>()?)
     }
 
-    pub(crate) fn approved_requests(&self) -> Result<Vec<Request>, StoreError> {
-        self.requests("state IN ('pending', 'approved') AND state = 'approved'", [self.tenant])
+    /// Whether the session may open no further request.
+    pub fn is_queue_full(&self, session: &str) -> Result<bool, StoreError> {
+        let mut query = self.connection.prepare_cached(
+            "SELECT count(*) >= ? OR total(octet_length(preview)) >= ? FROM requests WHERE tenant = ? AND state IN ('pending', 'approved') AND session = ?",
+        )?;
+        Ok(query
+            .query_row(params![MAX_WAITING, MAX_WAITING_BYTES, self.tenant, session], |row| {
+                row.get(0)
+            })?)
+    }
+
+    /// Those that are pending, or those that are approved.
+    pub(crate) fn open_requests(&self, state: State) -> Result<Vec<Request>, StoreError> {
+        self.requests(
+            "NULL",
+            "state IN ('pending', 'approved') AND state = ?",
+            params![self.tenant, state.as_str()],
+        )
     }
 
     pub(crate) fn overdue_requests(&self) -> Result<Vec<Request>, StoreError> {
         self.requests(
+            "NULL",
             "state IN ('pending', 'approved') AND expires <= ? ORDER BY expires",
             params![self.tenant, self.now.as_millisecond()],
         )
@@ -55,15 +76,21 @@ impl Reader<'_> {
     ) -> Result<Option<Request>, StoreError> {
         let filter = "fingerprint = ? AND expires > ? AND state IN ('pending', 'approved', 'denied') ORDER BY expires";
         Ok(self
-            .requests(filter, params![self.tenant, fingerprint, self.now.as_millisecond()])?
+            .requests("NULL", filter, params![self.tenant, fingerprint, self.now.as_millisecond()])?
             .pop())
     }
 
     /// SQLite uses the partial index only for a filter that repeats its condition word for word.
-    fn requests(&self, filter: &str, values: impl Params) -> Result<Vec<Request>, StoreError> {
-        let columns = "id, fingerprint, state, created, expires, details, answered, round, preview";
+    /// `preview` is that column, or NULL where the arguments, which can be large, are not needed.
+    fn requests(
+        &self,
+        preview: &str,
+        filter: &str,
+        values: impl Params,
+    ) -> Result<Vec<Request>, StoreError> {
+        let columns = "id, fingerprint, state, created, expires, details, answered, round";
         let mut query = self.connection.prepare_cached(&format!(
-            "SELECT {columns} FROM requests WHERE tenant = ? AND {filter}"
+            "SELECT {columns}, {preview} FROM requests WHERE tenant = ? AND {filter}"
         ))?;
         query.query_and_then(values, request)?.collect()
     }
@@ -85,12 +112,13 @@ impl Transaction<'_> {
 
     pub(crate) fn insert_request(&mut self, request: &Request) -> Result<(), StoreError> {
         let mut insert = self.connection.prepare_cached(
-            "INSERT INTO requests (tenant, id, fingerprint, state, created, expires, details, preview) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO requests (tenant, id, fingerprint, session, state, created, expires, details, preview) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
         )?;
         insert.execute(params![
             self.tenant,
             request.id,
             request.fingerprint,
+            request.details.session,
             request.state.as_str(),
             request.created.as_millisecond(),
             request.expires.as_millisecond(),
@@ -124,8 +152,8 @@ impl Transaction<'_> {
                 request.id
             )));
         }
-        self.erased |= request.preview.take().is_some();
-        request.state = to;
+        self.erased |= request.state == State::Pending;
+        (request.state, request.preview) = (to, None);
         Ok(())
     }
 }

@@ -9,8 +9,9 @@ use callgate_store::Request;
 use super::diff;
 use crate::terminal::{FAINT, Painted, STRONG, WAITING, time_left};
 
-/// How much of one argument the list shows, and how much the inbox does.
+/// How much of one argument the list shows, and how much the inbox does at first and in all.
 const SHOWN_IN_LIST: usize = 400;
+const SHOWN_FIRST: usize = 150;
 const SHOWN_IN_INBOX: usize = 100_000;
 
 /// Not yet escaped.
@@ -28,9 +29,16 @@ pub fn print_arguments(out: &mut impl Write, request: &Request) -> io::Result<()
     write_lines(out, arguments(request, usize::MAX))
 }
 
+/// The start of each argument comes first, so that even a small window shows what is called.
 pub fn in_full(request: &Request) -> Vec<Line> {
-    let mut lines = facts(request);
-    for part in [diff::of(request), arguments(request, SHOWN_IN_INBOX)] {
+    let (mut lines, starts) = (facts(request), summary::arguments(request, SHOWN_FIRST));
+    let is_cut = starts.iter().any(|(_, notice)| notice.is_some());
+    let start = |(line, notice): (String, Option<String>)| {
+        (Style::new(), format!("    {line}{}", notice.map_or("", |_| "…")))
+    };
+    lines.splice(1..1, starts.into_iter().map(start));
+    let whole = if is_cut { arguments(request, SHOWN_IN_INBOX) } else { Vec::new() };
+    for part in [diff::of(request), whole] {
         lines.extend(part.first().map(|_| Line::default()));
         lines.extend(part);
     }

@@ -15,6 +15,8 @@ use crate::terminal::{BAD, FAINT, GOOD, STRONG, WAITING, time_left};
 
 /// When one request takes another's place, a yes within this time was meant for the other.
 const UNREAD: Duration = Duration::from_millis(400);
+/// With fewer rows than this for the request, nobody can have read it.
+const MIN_ROOM: usize = 4;
 const KEYS: &str =
     "y once  s session  h an hour  a always  n no  m no with a note  tab next  q quit";
 
@@ -27,6 +29,8 @@ struct Inbox<'a> {
     note: Option<String>,
     status: Line,
     size: (usize, usize),
+    /// How many rows the request had when it was last drawn.
+    room: usize,
 }
 
 struct Shown {
@@ -48,6 +52,7 @@ pub(super) fn run(mut watcher: Watcher<'_>, person: Person) -> Result<(), Failur
         note: None,
         status: Line::default(),
         size,
+        room: 0,
     };
     loop {
         // Keys that are already waiting were pressed for what is on the screen now.
@@ -145,6 +150,9 @@ impl Inbox<'_> {
     fn answer(&mut self, answer: Answer<'_>) {
         self.note = None;
         let Some(shown) = &mut self.shown else { return };
+        if matches!(answer, Answer::Yes(_)) && self.room < MIN_ROOM {
+            return self.status = (BAD, "Too small to show this. Enlarge it.".to_owned());
+        }
         if matches!(answer, Answer::Yes(_)) && Instant::now() < shown.unread_until {
             // A key that is held down keeps putting this off.
             shown.unread_until = Instant::now() + UNREAD;
@@ -167,8 +175,7 @@ impl Inbox<'_> {
     /// Exactly a screenful.
     fn rows(&mut self) -> Vec<Line> {
         let ((width, height), place) = (self.size, self.place().unwrap_or(0) + 1);
-        let mut title =
-            format!("Callgate inbox: {} in tenant {}", self.person.name, self.watcher.tenant);
+        let mut title = format!("Inbox of {} in {}", self.person.name, self.watcher.tenant);
         let mut footer = vec![self.status.clone()];
         match &self.shown {
             Some(Shown { request, .. }) => {
@@ -192,6 +199,7 @@ impl Inbox<'_> {
         let (mut rows, footer) = (wrap(&[(FAINT, title)], width), wrap(&footer, width));
         let room = height.saturating_sub(rows.len() + footer.len() + 1).max(1);
         let end = rows.len() + room;
+        self.room = room;
         let mut hidden = (0, 0);
         match &mut self.shown {
             Some(shown) => {
@@ -204,10 +212,7 @@ impl Inbox<'_> {
         rows.resize(end, Line::default());
         rows.push(match hidden {
             (0, 0) => (FAINT, "─".repeat(width)),
-            (above, below) => (
-                WAITING,
-                format!("── {above} lines above, {below} below: scroll with ↑ ↓ or space"),
-            ),
+            (above, below) => (WAITING, format!("── ↑ {above} above, ↓ {below} below")),
         });
         rows.extend(footer);
         rows.resize(height, Line::default());
