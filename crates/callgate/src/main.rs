@@ -1,6 +1,7 @@
 //! The `callgate` command.
 
 mod commands;
+mod difference;
 mod failure;
 mod options;
 mod place;

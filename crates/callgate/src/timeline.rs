@@ -33,6 +33,13 @@ impl Line {
         self.json().get(key).into_iter().flat_map(Json::items).filter_map(Json::as_str).collect()
     }
 
+    pub fn findings(&self) -> String {
+        let findings = self.json().get("findings").into_iter().flat_map(Json::items);
+        let words = findings
+            .filter_map(|it| Some(format!("{} {}", it.text("detector")?, it.text("action")?)));
+        words.collect::<Vec<_>>().join(", ")
+    }
+
     pub fn time(&self) -> Option<Timestamp> {
         self.text("ts").parse().ok()
     }
@@ -43,7 +50,8 @@ impl Line {
             "decision" => self.text("outcome"),
             "result" => self.text("status"),
             "approval" | "pause" => self.text("state"),
-            "grant" => format!("grant {}", self.text("state")).into(),
+            "server_request" => self.text("outcome"),
+            kind @ ("grant" | "label" | "pin") => format!("{kind} {}", self.text("state")).into(),
             "workflow" => format!("workflow {}", self.text("event")).into(),
             "" => "damaged".into(),
             _ => self.text("type"),
@@ -53,7 +61,8 @@ impl Line {
     pub fn style(&self) -> Style {
         match &*self.event() {
             "allowed" | "approved" | "grant issued" | "resumed" => GOOD,
-            "approval_required" | "pending" | "tool_error" | "error" | "lost" => WAITING,
+            "approval_required" | "pending" | "tool_error" | "error" | "lost" | "finding"
+            | "pin new" | "pin changed" => WAITING,
             "denied" | "rate_limited" | "budget_denied" | "paused" | "rejection" | "damaged" => BAD,
             _ => FAINT,
         }
@@ -85,9 +94,30 @@ impl Line {
         match &*text("type") {
             "decision" => format!("{call}{}  [{}]", optional(" ", "target"), self.grounds()),
             "result" => format!(
-                "{call}  {:.1} ms, {} bytes",
+                "{call}  {:.1} ms, {} bytes  {}",
                 number("duration_us") as f64 / 1000.0,
-                number("size")
+                number("size"),
+                self.findings()
+            )
+            .trim_end()
+            .to_owned(),
+            "finding" => format!(
+                "{} → {} {}  {}",
+                text("agent"),
+                text("server"),
+                text("method"),
+                self.findings()
+            ),
+            "label" => format!("{}  {}{}", text("session"), text("label"), optional("  by ", "by")),
+            "pin" => {
+                format!("{}{}{}", text("server"), optional(" ", "tool"), optional("  by ", "by"))
+            }
+            "server_request" => format!(
+                "{} asks {} for {}{}",
+                text("server"),
+                text("agent"),
+                text("request"),
+                optional("  by the rule ", "rule")
             ),
             "approval" if text("state") == "approved" || text("state") == "denied" => {
                 format!("{call}  by {}{}", text("by"), optional(": ", "note"))

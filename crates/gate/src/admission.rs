@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
-use callgate_policy::Breaker;
-use callgate_store::WorkflowRun;
+use callgate_policy::{Breaker, Detection, Screening};
+use callgate_store::{Label, WorkflowRun};
 
 use crate::limits::Reserved;
 use crate::{Fingerprint, Refusal};
@@ -43,6 +43,9 @@ pub struct Running {
     pub(crate) rounds: u64,
     pub(crate) breaker: Option<Breaker>,
     pub(crate) is_search: bool,
+    pub(crate) screening: Option<Screening>,
+    /// In its results so far.
+    pub(crate) detections: Vec<Detection>,
     pub(crate) reserved: Vec<Reserved>,
     /// Where its success takes the session's workflow.
     pub(crate) next_stage: Option<WorkflowRun>,
@@ -80,6 +83,16 @@ impl Running {
         self.fingerprint
     }
 
+    /// A label that this call brings.
+    pub(crate) fn label(&self, name: &str) -> Label {
+        Label {
+            name: name.to_owned(),
+            decision: Some(self.ids.decision.clone()),
+            server: self.server.clone(),
+            tool: self.tool.clone(),
+        }
+    }
+
     /// `Running` is not `Clone`, so that no door can end a call twice.
     pub(crate) fn next_round(&self) -> Self {
         Self {
@@ -90,6 +103,8 @@ impl Running {
             server: self.server.clone(),
             tool: self.tool.clone(),
             rounds: self.rounds + 1,
+            screening: self.screening.clone(),
+            detections: self.detections.clone(),
             reserved: self.reserved.clone(),
             next_stage: self.next_stage.clone(),
             ..*self

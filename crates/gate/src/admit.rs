@@ -1,6 +1,6 @@
 //! Decides a call and records the decision, in one transaction.
 
-use callgate_policy::{Call, Decision, Verdict};
+use callgate_policy::{Call, Decision};
 use callgate_store::{StoreError, Transaction};
 
 use crate::case::Case;
@@ -9,7 +9,9 @@ use crate::hearing::{Decided, Hearing};
 use crate::limits::Tally;
 use crate::objection::Objection;
 use crate::{Admission, Completion, Gate, GateError, Permit, Refusal, Running, Status};
-use crate::{delegation, workflow};
+use crate::{delegation, pins, workflow};
+
+const MAX_READINGS: usize = 8;
 
 impl Gate {
     /// Any failure on the way is a refusal that names its cause.
@@ -30,47 +32,46 @@ impl Gate {
         admission
     }
 
+    /// Rules are read outside the transaction, with the labels that the session last had. If it turns
+    /// out to have others, they are read again.
     fn try_admit(
         &self,
         call: &Call<'_>,
         earlier: Option<&Running>,
     ) -> Result<Admission, GateError> {
-        let tenant = &call.caller.tenant;
-        let inner = &mut *self.lock();
-        let annotated = inner.catalog.annotated_class(&mut inner.store, call)?;
-        let version = inner.policy(&self.config, tenant, call.project);
-        let key = inner.key(&self.config)?;
-        let chain = delegation::chain(call, &key);
-        let verdict = match (&version, &chain) {
-            (Err(mistake), _) => Verdict::without_policy(mistake),
-            (_, Err(fault)) => Verdict::unjudged("delegation", fault.to_string()),
-            (Ok(version), Ok(chain)) => {
-                version.policy.judge(call, chain, annotated, &self.config.system.machine())
-            }
-        };
-        let case =
-            Case::new(call, chain.unwrap_or_default(), verdict, version.ok(), key, &mut inner.ids);
-        let earlier = earlier.filter(|earlier| earlier.fingerprint == case.fingerprint);
+        let (tenant, inner) = (&call.caller.tenant, &mut *self.lock());
+        for _ in 0..MAX_READINGS {
+            let labels = inner.labels.clone();
+            let call = Call { labels: &labels, ..*call };
+            let case = inner.judge(&self.config, &call)?;
+            let earlier = earlier.filter(|earlier| earlier.fingerprint == case.fingerprint);
 
-        let mut generation = 0;
-        let decided = inner.store.write(tenant, |store| {
-            inner.unwritten.append(tenant, store)?;
-            case.announce_policy(store, &*self.config.warn)?;
-            generation = store.generation();
-            decide(&case, earlier, store)
-        })?;
-        inner.unwritten.forget(tenant);
-        case.mark_policy_announced(generation);
+            let mut generation = 0;
+            let decided = inner.store.write(tenant, |store| {
+                inner.unwritten.append(tenant, store)?;
+                inner.unsaved.save(tenant, store)?;
+                case.announce_policy(store, &*self.config.warn)?;
+                generation = store.generation();
+                decide(&case, earlier, store)
+            })?;
+            inner.unwritten.forget(tenant);
+            inner.unsaved.forget(tenant);
+            case.mark_policy_announced(generation);
 
-        Ok(match decided {
-            Decided::Allowed(running) => Admission::Allowed(Permit::committed(running)),
-            Decided::Refused(refusal, opened) => {
-                if let Some((request, settings)) = opened.zip(case.settings()) {
-                    inner.notifier.tell(*request, tenant, settings, &self.config);
+            match decided {
+                Decided::Allowed(running) => {
+                    return Ok(Admission::Allowed(Permit::committed(running)));
                 }
-                Admission::Refused(refusal)
+                Decided::Refused(refusal, opened) => {
+                    if let Some((request, settings)) = opened.zip(case.settings()) {
+                        inner.notifier.tell(*request, tenant, settings, &self.config);
+                    }
+                    return Ok(Admission::Refused(refusal));
+                }
+                Decided::Stale(labels) => inner.labels = labels,
             }
-        })
+        }
+        Err(StoreError::Locked.into())
     }
 
     fn refuse_unrecorded(&self, error: &GateError) -> Admission {
@@ -92,9 +93,12 @@ fn decide(
     store: &mut Transaction<'_>,
 ) -> Result<Decided, StoreError> {
     let (call, caller) = (case.call, case.call.caller);
-    let run =
-        store.enter_session(&caller.session, &caller.agent, call.project_or_cwd())?.workflow();
-    let mut hearing = Hearing::new(case);
+    let session = store.enter_session(&caller.session, &caller.agent, call.project_or_cwd())?;
+    let labels = session.labels.iter().map(|label| &label.name);
+    if labels.clone().ne(call.labels) {
+        return Ok(Decided::Stale(labels.cloned().collect()));
+    }
+    let (run, mut hearing) = (session.workflow(), Hearing::new(case, session.labels.clone()));
 
     if let Some(pause) = store.pause_of(&caller.session)? {
         return hearing.refuse(Objection::paused(&pause), store);
@@ -114,10 +118,11 @@ fn decide(
     }
 
     let tally = Tally::take(case, store)?;
-    if let Some(denial) = hearing.weigh(tally.objections) {
+    let change = pins::check(case, store)?.and_then(|change| hearing.note_change(change));
+    if let Some(denial) = hearing.weigh(change.into_iter().chain(tally.objections)) {
         return hearing.refuse(denial, store);
     }
-    let yes = match Question::of(case, hearing.limits_that_ask()) {
+    let yes = match Question::of(case, hearing.others_that_ask()) {
         None => None,
         Some(question) => match question.consent(case, store)? {
             Consent::Given(yes) => Some(yes),
@@ -131,6 +136,9 @@ fn decide(
     }
     running.reserved = tally.dues.reserve(store)?;
     running.next_stage = next_stage;
+    for name in &case.verdict.labels {
+        store.add_label(&caller.session, running.label(name))?;
+    }
     store.expect_another_write();
     Ok(Decided::Allowed(running))
 }

@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use callgate_store::{Object, Record, StoreError, Transaction};
+use callgate_store::{Record, StoreError, Transaction};
 
 use crate::breaker::{Beat, Wording};
 use crate::gate::Inner;
-use crate::{Gate, Running, workflow};
+use crate::{Gate, Running, screen, workflow};
 
 /// How long a result waits to share a commit with the next decision.
 const LINGER: Duration = Duration::from_millis(1);
@@ -128,7 +128,7 @@ impl Ended {
             .with("status", self.completion.status.as_str())
             .with("duration_us", u64::try_from(self.duration.as_micros()).unwrap_or(u64::MAX))
             .with("size", self.completion.bytes as u64)
-            .with("findings", Vec::<Object>::new())
+            .with("findings", screen::findings(&self.running.detections))
             .maybe("task", self.completion.as_task.then_some(true))
     }
 }

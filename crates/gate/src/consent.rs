@@ -11,7 +11,7 @@ use callgate_store::{
 use crate::admission::Ids;
 use crate::case::Case;
 use crate::objection::Objection;
-use crate::{Running, key, preview, scope, token};
+use crate::{Running, key, scope, token};
 
 /// How many paths and hosts an approver is shown.
 const MAX_EFFECTS: usize = 40;
@@ -170,7 +170,7 @@ impl Question {
                 decision: ids.decision.clone(),
                 correlation_id: ids.correlation.clone(),
                 session: call.caller.session.clone(),
-                tool: call.action.label().to_owned(),
+                tool: case.tool.to_string(),
                 target: asking_command(case).or_else(|| verdict.target.clone()),
                 cwd: call.cwd.to_owned(),
                 effects: effects(case),
@@ -184,7 +184,7 @@ impl Question {
             },
             answered: None,
             round: 0,
-            preview: Some(preview::masked(call.arguments)),
+            preview: case.policy().map(|policy| policy.inspection().preview(call.arguments)),
         }
     }
 }

@@ -4,7 +4,6 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use callgate_json::Json;
 use callgate_policy::{
     Call, Caller, DEFAULT_TENANT, Diagnostic, Durability, Link, Policy, Project, Verdict,
 };
@@ -16,6 +15,7 @@ use crate::complete::Unwritten;
 use crate::key::Key;
 use crate::live_policy::{LivePolicy, Surroundings, Version};
 use crate::notify::Notifier;
+use crate::pins::Unsaved;
 use crate::{DelegationFault, Fingerprint, Home, System, delegation};
 
 #[derive(Clone)]
@@ -45,6 +45,9 @@ pub(crate) struct Inner {
     pub catalog: Catalog,
     pub unwritten: Unwritten,
     pub notifier: Notifier,
+    pub unsaved: Unsaved,
+    /// Those of the last call's session, which the next most likely shares.
+    pub labels: Vec<String>,
     /// Ids need only be distinct, not secret.
     pub ids: fastrand::Rng,
     policy: LivePolicy,
@@ -111,6 +114,8 @@ impl Gate {
             catalog: Catalog::default(),
             unwritten: Unwritten::default(),
             notifier: Notifier::default(),
+            unsaved: Unsaved::default(),
+            labels: Vec::new(),
             ids: fastrand::Rng::with_seed(getrandom::u64().unwrap_or_else(|_| fastrand::u64(..))),
             policy: LivePolicy::new(&config),
             key: None,
@@ -213,12 +218,6 @@ impl Gate {
         let store = &mut self.lock().store;
         let _ = busy.map(|session| store.write(tenant, |store| store.touch_session(session)));
         let _ = store.sweep(tenant);
-    }
-
-    /// Takes note of one page of a server's tools, and of the session that listed them.
-    pub fn remember_tools(&self, listing: &Call<'_>, tools: Json<'_>) {
-        let inner = &mut *self.lock();
-        inner.catalog.remember(&mut inner.store, listing, tools);
     }
 
     /// Records that a message was turned away before it could be judged.

@@ -2,21 +2,25 @@
 
 use std::time::Instant;
 
-use callgate_policy::{Decision, Link, Ruling};
-use callgate_store::{Object, Record, Request, State, StoreError, Transaction, sha256};
+use callgate_policy::{Action, Decision, Detection, Link, Ruling};
+use callgate_store::{
+    Change, Label, Object, Record, Request, State, StoreError, Transaction, sha256,
+};
 use jiff::Timestamp;
 
 use crate::admission::Ids;
 use crate::case::Case;
 use crate::consent::{Lack, Question, Yes};
 use crate::objection::Objection;
-use crate::{Outcome, Refusal, Running, breaker, key, step_records};
+use crate::{Outcome, Refusal, Running, breaker, key, screen, step_records};
 
 /// What the transaction made of a case. It holds only once that has committed.
 pub(crate) enum Decided {
     Allowed(Running),
     /// With the request, if this call opened it.
     Refused(Refusal, Option<Box<Request>>),
+    /// Nothing: the call was judged with other labels than these, which its session holds.
+    Stale(Vec<String>),
 }
 
 pub(crate) struct Hearing<'a> {
@@ -24,11 +28,22 @@ pub(crate) struct Hearing<'a> {
     asking: Vec<Objection>,
     /// What observe mode set aside.
     observed: Option<Objection>,
+    labels: Vec<Label>,
+    /// What has changed about the tool since it was pinned.
+    change: Option<Change>,
 }
 
 impl<'a> Hearing<'a> {
-    pub fn new(case: &'a Case<'a>) -> Self {
-        Self { case, asking: Vec::new(), observed: None }
+    pub fn new(case: &'a Case<'a>, labels: Vec<Label>) -> Self {
+        Self { case, asking: Vec::new(), observed: None, labels, change: None }
+    }
+
+    pub fn note_change(
+        &mut self,
+        (change, objection): (Change, Option<Objection>),
+    ) -> Option<Objection> {
+        self.change = Some(change);
+        objection
     }
 
     /// Returns the denial that lasts longest, so that the agent is not told to retry too soon.
@@ -47,7 +62,7 @@ impl<'a> Hearing<'a> {
         denial
     }
 
-    pub fn limits_that_ask(&self) -> &[Objection] {
+    pub fn others_that_ask(&self) -> &[Objection] {
         &self.asking
     }
 
@@ -56,7 +71,7 @@ impl<'a> Hearing<'a> {
         objection: Objection,
         store: &mut Transaction<'_>,
     ) -> Result<Decided, StoreError> {
-        let ids = self.case.ids(store.next_seq()?);
+        let (ids, objection) = (self.case.ids(store.next_seq()?), self.explained(objection));
         store.append(self.record(&ids, objection.outcome, &objection.ruling, &objection.reason))?;
         Ok(Decided::Refused(Refusal::new(ids, objection), None))
     }
@@ -74,7 +89,8 @@ impl<'a> Hearing<'a> {
             return self.refuse(Objection::denial("queue full", reason, instead), store);
         }
         let ids = self.case.ids(store.next_seq()?);
-        let mut objection = self.question().unwrap_or_else(|| Objection::of(&self.case.verdict));
+        let mut objection =
+            self.explained(self.question().unwrap_or_else(|| Objection::of(&self.case.verdict)));
         let is_new = lack.request.is_none();
         let request = lack
             .request
@@ -119,7 +135,9 @@ impl<'a> Hearing<'a> {
             agent: caller.agent.clone(),
             session: caller.session.clone(),
             server: call.server.to_owned(),
-            tool: call.action.label().to_owned(),
+            tool: case.tool.to_string(),
+            screening: case.verdict.screening.clone(),
+            detections: Vec::new(),
             fingerprint: case.fingerprint,
             started: Instant::now(),
             rounds: 1,
@@ -140,7 +158,7 @@ impl<'a> Hearing<'a> {
         Ok(Decided::Allowed(running))
     }
 
-    /// What the person is asked about: the deciding rule or limit, with every limit's figures.
+    /// What the person is asked about: the deciding rule, and whatever else asks.
     fn question(&self) -> Option<Objection> {
         let verdict = &self.case.verdict;
         let by_rule = (verdict.decision == Decision::Ask).then(|| Objection::of(verdict));
@@ -149,6 +167,19 @@ impl<'a> Hearing<'a> {
                 format!("{} Also, \"{}\": {}", first.reason, limit.ruling.name, limit.reason);
             Objection { reason: reason.trim_start().to_owned(), ..first }
         })
+    }
+
+    fn labels_behind<'r>(&'r self, ruling: &'r Ruling) -> impl Iterator<Item = &'r Label> {
+        self.labels.iter().filter(|label| ruling.after.contains(&label.name))
+    }
+
+    /// Adds where the session got the labels that the rule waits for.
+    fn explained(&self, mut objection: Objection) -> Objection {
+        for label in self.labels_behind(&objection.ruling) {
+            objection.reason +=
+                &format!(" The session has \"{}\" from {}.", label.name, label.origin());
+        }
+        Objection { reason: objection.reason.trim_start().to_owned(), ..objection }
     }
 
     fn record(&self, ids: &Ids, outcome: Outcome, ruling: &Ruling, reason: &str) -> Record {
@@ -173,8 +204,23 @@ impl<'a> Hearing<'a> {
         let observed = observed.map(|(decision, ruling)| {
             Object::default().with("decision", decision.as_str()).with("rule", &ruling.name)
         });
+        let telling = verdict.observed.as_ref().map_or(ruling, |(_, ruling)| ruling);
+        let after = self.labels_behind(telling).map(|it| {
+            Object::default()
+                .with("decision", &it.decision)
+                .with("label", &it.name)
+                .with("server", &it.server)
+                .with("tool", &it.tool)
+        });
+        let change = self.change.map(|it| Detection {
+            detector: it.as_str().to_owned(),
+            action: "recorded",
+            count: 1,
+        });
+        let detections: Vec<Detection> = verdict.detections.iter().cloned().chain(change).collect();
         let listed = |items: Vec<Object>| (!items.is_empty()).then_some(items);
         Record::new("decision")
+            .maybe("after", listed(after.collect()))
             .with("agent", &caller.agent)
             .maybe("amounts", listed(amounts.collect()))
             .with("args_digest", key::named(&case.digest))
@@ -183,8 +229,16 @@ impl<'a> Hearing<'a> {
             .maybe("conditions", listed(conditions.collect()))
             .with("correlation_id", &ids.correlation)
             .maybe("delegation", case.chain.last().map(|link| &link.id))
+            .maybe("findings", listed(screen::findings(&detections)))
             .with("id", &ids.decision)
-            .with("method", call.action.method())
+            .with(
+                "method",
+                if matches!(call.action, Action::Method(_)) {
+                    &case.tool
+                } else {
+                    call.action.method()
+                },
+            )
             .maybe("observed", observed)
             .with("outcome", outcome.as_str())
             .with("policy", case.version.as_ref().map(|version| &version.digest))
@@ -200,6 +254,6 @@ impl<'a> Hearing<'a> {
             .maybe("steps", step_records::of(&verdict.steps))
             .with("target", &verdict.target)
             .with("tenant", &caller.tenant)
-            .with("tool", call.action.label())
+            .with("tool", &*case.tool)
     }
 }

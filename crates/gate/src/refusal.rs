@@ -109,6 +109,7 @@ impl Refusal {
         object
             .maybe("approval", self.approval.as_ref())
             .maybe("correlation_id", self.correlation_id.as_ref())
+            .maybe("withheld", (self.outcome == Outcome::Allowed).then_some(true))
             .maybe("retry_at", self.retry_at)
             .to_json()
     }
@@ -124,6 +125,10 @@ impl fmt::Display for Refusal {
             (None, Outcome::ApprovalRequired) => write!(
                 f,
                 "Callgate has not run this call: it needs a person's approval (rule \"{rule}\")."
+            )?,
+            (None, Outcome::Allowed) => write!(
+                f,
+                "Callgate withheld the server's reply (rule \"{rule}\"). The call did run, so do not repeat it."
             )?,
             (None, _) => {
                 write!(f, "Callgate refused this call (rule \"{rule}\"). It did not run.")?

@@ -70,18 +70,21 @@ fn needs(case: &Case<'_>, asks: &[Ask]) -> Vec<Need> {
                 && step.effects.iter().all(|it| is_inside(call, &it.target.exact)))
     });
     let families = asks.iter().map(by_family).collect::<Option<Vec<Need>>>().map(distinct);
-    families.filter(|needs| !destroys && needs.len() <= MAX_NEEDS).unwrap_or_else(|| {
-        let (digest, abroad) =
-            (case.digest.to_hex(), destinations(case, |it| !is_inside(call, &it.target.exact)));
-        let parts = [call.action.method(), call.action.name(), call.cwd, digest.as_str(), &abroad];
-        let digest = case.key.mac("exact call", parts).to_hex();
-        let what = format!(
-            "only this exact call of {} (#{:.16})",
-            quoted(call.action.label()),
-            digest.as_str()
-        );
-        distinct(asks.iter().map(|ask| need(ask, what.clone(), verdict.class)).collect())
-    })
+    families
+        .filter(|needs| !(destroys || verdict.holds_secret) && needs.len() <= MAX_NEEDS)
+        .unwrap_or_else(|| {
+            let (digest, abroad) =
+                (case.digest.to_hex(), destinations(case, |it| !is_inside(call, &it.target.exact)));
+            let parts =
+                [call.action.method(), call.action.name(), call.cwd, digest.as_str(), &abroad];
+            let digest = case.key.mac("exact call", parts).to_hex();
+            let what = format!(
+                "only this exact call of {} (#{:.16})",
+                quoted(&case.tool),
+                digest.as_str()
+            );
+            distinct(asks.iter().map(|ask| need(ask, what.clone(), verdict.class)).collect())
+        })
 }
 
 fn distinct(mut needs: Vec<Need>) -> Vec<Need> {

@@ -2,7 +2,39 @@
 
 use std::ops::Range;
 
+use crate::string::escape;
 use crate::{Document, Json};
+
+/// `text` with each span replaced. The spans must not overlap.
+pub fn splice(text: &str, mut edits: Vec<(Range<usize>, String)>) -> String {
+    edits.sort_by_key(|(span, _)| span.start);
+    let (mut edited, mut copied) = (String::with_capacity(text.len()), 0);
+    for (span, replacement) in edits {
+        edited.push_str(text.get(copied..span.start).unwrap_or_default());
+        edited.push_str(&replacement);
+        copied = span.end;
+    }
+    edited + text.get(copied..).unwrap_or_default()
+}
+
+impl Json<'_> {
+    /// Turns edits of a string's decoded text, in order, into edits of its document. The replacements
+    /// must need no escaping.
+    pub fn edits_within(self, edits: Vec<(Range<usize>, String)>) -> Vec<(Range<usize>, String)> {
+        let (raw, mut at, mut decoded) = (self.raw().as_bytes(), 1, 0);
+        let mut place = |offset: usize| {
+            while decoded < offset && at < raw.len() - 1 {
+                let escaped = raw.get(at..).filter(|rest| rest.starts_with(b"\\")).and_then(escape);
+                let (width, length) = escaped.map_or((1, 1), |(character, length)| {
+                    (character.unwrap_or(char::REPLACEMENT_CHARACTER).len_utf8(), length)
+                });
+                (decoded, at) = (decoded + width, at + length);
+            }
+            self.span().start + at
+        };
+        edits.into_iter().map(|(span, text)| (place(span.start)..place(span.end), text)).collect()
+    }
+}
 
 impl Document {
     /// The text with one of its values replaced.
@@ -10,16 +42,9 @@ impl Document {
         self.splicing(vec![(value.span(), replacement.to_owned())])
     }
 
-    /// The text with each span replaced. The spans must not overlap.
-    pub fn splicing(&self, mut edits: Vec<(Range<usize>, String)>) -> String {
-        edits.sort_by_key(|(span, _)| span.start);
-        let (mut text, mut copied) = (String::with_capacity(self.text.len()), 0);
-        for (span, replacement) in edits {
-            text.push_str(self.text.get(copied..span.start).unwrap_or_default());
-            text.push_str(&replacement);
-            copied = span.end;
-        }
-        text + self.text.get(copied..).unwrap_or_default()
+    /// See [`splice`].
+    pub fn splicing(&self, edits: Vec<(Range<usize>, String)>) -> String {
+        splice(&self.text, edits)
     }
 
     /// The text without the member `key` of one of its objects. None if there is no such member.

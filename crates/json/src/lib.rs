@@ -10,6 +10,7 @@ mod parse;
 mod string;
 mod value;
 
+pub use edit::splice;
 pub use parse::{Document, Flaw, MAX_DEPTH, ParseError};
 pub use string::{push_quoted, quoted};
 pub use value::{Json, Kind};

@@ -87,3 +87,14 @@ fn damaged_text_is_accepted_exactly_when_serde_accepts_it() {
         assert_eq!(Document::from_bytes(bytes).is_ok(), expected, "{shown}");
     }
 }
+
+#[test]
+fn an_edit_inside_a_string_leaves_every_other_byte() {
+    let document =
+        Document::parse(r#"{ "k" : "\u00e9\ud83d\ude00\n\u0041B\/é", "l": ["m"] }"#).unwrap();
+    let strings: Vec<_> = document.root().strings().collect();
+    let keys: Vec<_> = strings.iter().map(|(key, _)| key.map(|key| key.raw())).collect();
+    assert_eq!(keys, [None, Some("\"k\""), None, None]);
+    let edits = strings[1].1.edits_within(vec![(0..2, "e".into()), (7..9, "*".into())]);
+    assert_eq!(document.splicing(edits), r#"{ "k" : "e\ud83d\ude00\n*\/é", "l": ["m"] }"#);
+}

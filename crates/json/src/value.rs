@@ -98,6 +98,19 @@ impl<'a> Json<'a> {
         (self.index..self.node().next as usize).map(move |index| Self { index, ..self })
     }
 
+    /// Every string inside this value, keys included, in text order. A member's comes with its key.
+    pub fn strings(self) -> impl Iterator<Item = (Option<Self>, Self)> + use<'a> {
+        let is_key = move |json: &Self| {
+            let after = self.text.get(json.span().end..).unwrap_or_default();
+            json.kind() == Kind::String && after.trim_ascii_start().starts_with(':')
+        };
+        let strings = self.descendants().filter(|json| json.kind() == Kind::String);
+        strings.map(move |string| {
+            let previous = string.index.checked_sub(1).map(|index| Self { index, ..self });
+            (previous.filter(is_key), string)
+        })
+    }
+
     fn children(self, of: Kind) -> impl Iterator<Item = Self> + use<'a> {
         let end = if self.kind() == of { self.node().next as usize } else { 0 };
         let mut index = self.index + 1;

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use callgate_gate::{
-    Admission, ClientQuestion, ClientReply, Completion, Fingerprint, Gate, Progress, Running,
-    Ticket,
+    Admission, ClientQuestion, ClientReply, Completion, Fingerprint, Gate, Inbound, Progress,
+    Refusal, Release, Running, Ticket,
 };
 use callgate_json::Json;
-use callgate_policy::{Call, Caller, Project};
+use callgate_policy::{Call, Caller, Project, ServerRequest};
 
 /// The gate, as a connection sees it. Each method is documented on [`Gate`].
 pub trait Enforcer {
@@ -21,7 +21,26 @@ pub trait Enforcer {
     fn take_client_reply(&self, tenant: &str, ticket: &Ticket, reply: ClientReply);
     fn seal(&self, call: &Call<'_>, ticket: &Ticket, cargo: &str) -> Option<String>;
     fn unseal(&self, call: &Call<'_>, sealed: &str) -> Option<(Ticket, String)>;
-    fn remember_tools(&self, listing: &Call<'_>, tools: Json<'_>);
+    fn review_tools(
+        &self,
+        listing: &Call<'_>,
+        tools: Json<'_>,
+        completes: bool,
+    ) -> Vec<Option<String>>;
+    fn review_instructions(
+        &self,
+        handshake: &Call<'_>,
+        instructions: Option<Json<'_>>,
+    ) -> Option<String>;
+    fn has_accepted(&self, listing: &Call<'_>, tools: &[String]) -> bool;
+    fn screen(&self, inbound: &Inbound<'_>, running: Option<&mut Running>) -> Release;
+    fn refuse_request(
+        &self,
+        kind: ServerRequest,
+        request: &Call<'_>,
+        running: Option<&Running>,
+    ) -> Option<Refusal>;
+    fn redact(&self, origin: &Call<'_>, text: &str) -> String;
     fn adopt_roots(&self, caller: &Caller, server: &str, offered: &[PathBuf], cwd: &str)
     -> Project;
     fn note_rejection(&self, caller: &Caller, server: &str, cause: &'static str);
@@ -78,8 +97,42 @@ impl Enforcer for Gate {
         self.unseal(call, sealed)
     }
 
-    fn remember_tools(&self, listing: &Call<'_>, tools: Json<'_>) {
-        self.remember_tools(listing, tools);
+    fn review_tools(
+        &self,
+        listing: &Call<'_>,
+        tools: Json<'_>,
+        completes: bool,
+    ) -> Vec<Option<String>> {
+        self.review_tools(listing, tools, completes)
+    }
+
+    fn review_instructions(
+        &self,
+        handshake: &Call<'_>,
+        instructions: Option<Json<'_>>,
+    ) -> Option<String> {
+        self.review_instructions(handshake, instructions)
+    }
+
+    fn has_accepted(&self, listing: &Call<'_>, tools: &[String]) -> bool {
+        self.has_accepted(listing, tools)
+    }
+
+    fn screen(&self, inbound: &Inbound<'_>, running: Option<&mut Running>) -> Release {
+        self.screen(inbound, running)
+    }
+
+    fn refuse_request(
+        &self,
+        kind: ServerRequest,
+        request: &Call<'_>,
+        running: Option<&Running>,
+    ) -> Option<Refusal> {
+        self.refuse_request(kind, request, running)
+    }
+
+    fn redact(&self, origin: &Call<'_>, text: &str) -> String {
+        self.redact(origin, text)
     }
 
     fn note_rejection(&self, caller: &Caller, server: &str, cause: &'static str) {

@@ -31,6 +31,7 @@ impl Bench {
             agent_from_client: false,
             server: "mock".into(),
             instance: String::new(),
+            launch: "mock".into(),
             server_folders: Vec::new(),
             cwd: "/".into(),
             project: Arc::default(),

@@ -33,6 +33,8 @@ pub struct Call<'a> {
     pub project: &'a Project,
     /// Tells apart two servers of one name, such as one package started for two databases.
     pub instance: &'a str,
+    /// A digest of the server's command line, which its tools are pinned under. Empty if it has none.
+    pub launch: &'a str,
     /// The folders on the server's command line, which it may take relative paths from.
     pub server_folders: &'a [String],
     /// The caller's W3C trace id.
@@ -40,6 +42,8 @@ pub struct Call<'a> {
     /// Tokens that came with the call. The door has taken them out of what it will forward.
     pub approval_token: Option<&'a str>,
     pub delegation: Option<&'a str>,
+    /// The session's labels. The gate fills them in, except for a dry run.
+    pub labels: &'a [String],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,6 +91,8 @@ impl<'a> Call<'a> {
             cwd,
             project,
             instance: "",
+            launch: "",
+            labels: &[],
             server_folders: &[],
             trace_id: None,
             approval_token: None,

@@ -77,6 +77,10 @@ pub(crate) fn conclude(
         conditions: Vec::new(),
         asks: Vec::new(),
         charges: Vec::new(),
+        labels: Vec::new(),
+        detections: Vec::new(),
+        holds_secret: false,
+        screening: None,
     }
 }
 

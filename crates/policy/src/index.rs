@@ -25,7 +25,8 @@ struct PrefixMap {
 impl Index {
     pub fn new(rules: &[Rule]) -> Self {
         let mut index = Self::default();
-        for (number, rule) in rules.iter().enumerate() {
+        for (number, rule) in rules.iter().enumerate().filter(|(_, rule)| rule.requests.is_empty())
+        {
             let selector = &rule.selector;
             if !selector.command.is_empty() {
                 selector

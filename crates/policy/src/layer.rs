@@ -1,10 +1,15 @@
 //! One layer of policy: a file with all that it includes, and its opinion of a step.
 
+use std::ops::Range;
 use std::sync::Arc;
+
+use callgate_inspect::Pattern;
 
 use crate::condition::Condition;
 use crate::facts::Declaration;
 use crate::index::Index;
+use crate::inspection::Additions;
+use crate::label::Label;
 use crate::limit::Limit;
 use crate::load::Source;
 use crate::name::Glob;
@@ -39,6 +44,10 @@ pub(crate) struct Contents {
     pub default: Option<Arc<Ruling>>,
     pub rules: Vec<Rule>,
     pub limits: Vec<Limit>,
+    pub labels: Vec<Label>,
+    pub inspect: Additions,
+    /// Every regular expression, with its place.
+    pub patterns: Vec<(Arc<Pattern>, Arc<Source>, Range<usize>)>,
     pub roles: Vec<Role>,
     /// The `role` selectors of the rules.
     pub named_roles: Vec<Glob>,
@@ -80,6 +89,7 @@ impl Layer {
         let refuse = |name, reason: &str, selector| Rule {
             ruling: Arc::new(Ruling::built_in(name, Decision::Deny, reason)),
             selector,
+            requests: Vec::new(),
             file: 0,
             place: None,
         };
@@ -109,9 +119,19 @@ impl Layer {
         &self.contents.sources
     }
 
-    /// Compiles every condition. Loading leaves this until first use, because it is slow and
+    /// Compiles every condition and pattern. Loading leaves this until first use, because it is slow and
     /// need only be done once for each version of a file.
     pub fn check_conditions(&self) -> Result<(), Diagnostic> {
+        for (pattern, source, span) in &self.contents.patterns {
+            if let Some(fault) = pattern.fault() {
+                let help = "write it in 'single quotes'; look-around and back-references are not supported";
+                return Err(source.error(
+                    span.clone(),
+                    &format!("this regular expression cannot be used: {fault}"),
+                    help,
+                ));
+            }
+        }
         self.contents.conditions.iter().try_for_each(|condition| condition.check())
     }
 
@@ -181,7 +201,7 @@ impl Layer {
                 .default
                 .as_ref()
                 .is_none_or(|default| default.decision != Decision::Deny);
-        for rule in &self.contents.rules {
+        for rule in self.contents.rules.iter().filter(|rule| rule.requests.is_empty()) {
             match (rule.ruling.decision, rule.selector.test_without_arguments(subject)) {
                 (Decision::Deny, Truth::Yes) => return true,
                 (Decision::Deny, _) | (_, Truth::No) => {}
@@ -194,7 +214,12 @@ impl Layer {
     pub(crate) fn restricted_paths(&self) -> impl Iterator<Item = &PathPattern> {
         let rules =
             self.contents.rules.iter().filter(|rule| rule.ruling.decision != Decision::Allow);
-        rules.flat_map(|rule| &rule.selector.effects.paths).map(|(_, pattern)| pattern)
+        let labels = self.contents.labels.iter().map(|label| &label.selector);
+        rules
+            .map(|rule| &rule.selector)
+            .chain(labels)
+            .flat_map(|selector| &selector.effects.paths)
+            .map(|(_, pattern)| pattern)
     }
 }
 

@@ -7,8 +7,8 @@ use std::time::Duration;
 use callgate_json::push_quoted;
 
 use crate::condition::Condition;
-use crate::selector::{Selector, Stance, Subject};
-use crate::{Amount, Call, Class, Ruling, Step, Truth, fold};
+use crate::selector::{Selector, Subject};
+use crate::{Amount, Call, Ruling, Step, fold};
 
 /// A usual figure for English and code.
 const BYTES_A_TOKEN: usize = 4;
@@ -85,11 +85,7 @@ impl Limit {
         steps: &[Step],
         is_enforced: bool,
     ) -> Option<Charge> {
-        let has_class = |step: &Step| !step.inferred || step.class == Class::Destructive;
-        steps.iter().find(|step| {
-            (self.selector.class.is_empty() || has_class(step))
-                && self.selector.test(subject, step, Stance::Restrict) != Truth::No
-        })?;
+        self.selector.may_select(subject, steps).then_some(())?;
         let call = subject.call;
         let (unit, amount) = match &self.count {
             Count::Plain(Unit::Calls) => (Unit::Calls, Ok(Amount::whole(1))),

@@ -6,7 +6,7 @@ use crate::load::suggest;
 use crate::name::{Glob, Name, Width};
 use crate::rule::Rule;
 use crate::selector::{Anchors, any_name};
-use crate::{Access, Decision, Diagnostic, Machine, Policy, Project, Tier, Truth};
+use crate::{Access, Decision, Diagnostic, Machine, Policy, Project, Tier, Truth, UNTRUSTED};
 
 /// A tool as its server listed it.
 pub struct KnownTool<'a> {
@@ -26,6 +26,9 @@ impl Policy {
             .flat_map(|layer| layer.contents.rules.iter().map(|rule| (layer.tier, rule)))
             .collect();
         let anchors = Anchors::new(project, machine);
+        let labels = self.layers().flat_map(|layer| &layer.contents.labels);
+        let labels: Vec<&str> =
+            labels.map(|label| label.name.as_str()).chain([UNTRUSTED]).collect();
         let mut warnings = Vec::new();
         for own in &rules {
             let Some((source, span)) =
@@ -37,6 +40,7 @@ impl Policy {
                 .into_iter()
                 .chain(misspelt_tool(own.1, tools))
                 .chain(idle_terms(own.1))
+                .chain(unknown_label(own.1, &labels))
                 .chain(bare_folder(own.1, &anchors, machine));
             warnings.extend(
                 problems.map(|(message, help)| source.error(span.clone(), &message, &help)),
@@ -55,6 +59,7 @@ fn shadowing((tier, rule): &(Tier, &Rule), rules: &[(Tier, &Rule)]) -> Option<(S
             && (other_tier, other.file) == (tier, rule.file)
             && other.selector.has_only_tool();
         other.ruling.decision > decision
+            && other.requests.is_empty()
             && other.selector.includes(&rule.selector)
             && !(may_yield && widest(rule).is_some() && widest(rule) < widest(other))
     })?;
@@ -62,6 +67,14 @@ fn shadowing((tier, rule): &(Tier, &Rule), rules: &[(Tier, &Rule)]) -> Option<(S
     Some((
         format!("the rule \"{name}\" is shadowed: \"{}\" ({place}) matches all that it does, and is stricter", stricter.ruling.name),
         "order does not matter; add an `except` to the stricter rule, or an [override] if it is included".to_owned(),
+    ))
+}
+
+fn unknown_label(rule: &Rule, labels: &[&str]) -> Option<(String, String)> {
+    let name = rule.selector.after.iter().find(|name| !labels.contains(&name.as_str()))?;
+    Some((
+        format!("no [[label]] gives `{name}`, so this rule never matches"),
+        suggest(name, labels),
     ))
 }
 

@@ -18,6 +18,7 @@ pub const PACKS: &[(&str, &str)] = &[
     ("builtin:read-only", include_str!("../packs/read-only.toml")),
     ("builtin:team", include_str!("../packs/team.toml")),
     ("builtin:enterprise", include_str!("../packs/enterprise.toml")),
+    ("builtin:flow", include_str!("../packs/flow.toml")),
     ("builtin:roles", include_str!("../packs/roles.toml")),
     ("builtin:guard", include_str!("../packs/guard.toml")),
     ("builtin:tools", TOOLS),

@@ -11,14 +11,15 @@ use crate::role::Role;
 use crate::selector::{Anchors, Subject, any_name};
 use crate::settings::{Mode, Stated};
 use crate::{
-    Ask, Call, Charge, Class, Decision, Facts, Layer, Link, Machine, Ruling, Settings, Step,
-    StepVerdict, Tier, Truth, Verdict, Workflow, packs, same_name,
+    Ask, Call, Charge, Class, Decision, Facts, Inspection, Layer, Link, Machine, Ruling, Screening,
+    Settings, Step, StepVerdict, Tier, Truth, Verdict, Workflow, packs, same_name,
 };
 
 #[derive(Debug)]
 pub struct Policy {
     layers: Vec<(Arc<Layer>, Mode)>,
     settings: Settings,
+    inspection: Arc<Inspection>,
     /// The mode of what belongs to no one layer.
     mode: Mode,
     links: LinkCache,
@@ -40,9 +41,17 @@ impl Policy {
             Tier::Organisation => organisation.mode.unwrap_or(Mode::Enforce),
             Tier::Flags | Tier::Guard => Mode::Enforce,
         };
-        let layers = layers.iter().map(|layer| (layer.clone(), mode_of(layer.tier))).collect();
+        let layers: Vec<_> =
+            layers.iter().map(|layer| (layer.clone(), mode_of(layer.tier))).collect();
+        let breaker_mode =
+            organisation.has_breaker.map_or(mode, |_| mode_of(Tier::Organisation).max(mode));
         Self {
-            settings: Settings::resolve(trusted, &project, mode),
+            inspection: Arc::new(Inspection::new(
+                [&organisation, &trusted, &project],
+                &layers,
+                mode,
+            )),
+            settings: Settings::resolve(trusted, &project, breaker_mode),
             layers,
             mode,
             links: LinkCache::default(),
@@ -51,6 +60,15 @@ impl Policy {
 
     pub fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    pub fn inspection(&self) -> &Inspection {
+        &self.inspection
+    }
+
+    /// For a server's message that is the result of no call.
+    pub fn screening(&self, call: &Call<'_>) -> Screening {
+        self.inspection.screening(&Subject::new(call), &[Step::default()])
     }
 
     pub fn layers(&self) -> impl Iterator<Item = &Arc<Layer>> {
@@ -87,7 +105,7 @@ impl Policy {
     ) -> Verdict {
         with_subjects(call, chain, |mut subjects| {
             let facts = self.facts(&mut subjects, annotated, machine);
-            let class = facts.class();
+            let (class, labels) = (facts.class(), self.labels(&mut subjects, &facts.steps));
             let over_limit = facts.over_limit.map(|limit| {
                 let reason = format!("It cannot be judged: {limit}.");
                 Finding::sure(Ruling::built_in("limit on input", Decision::Deny, reason))
@@ -104,7 +122,24 @@ impl Policy {
                 }
             }
             let charges = self.charges(&subjects, &facts.steps);
-            let (mut steps, mut asks) = (Vec::with_capacity(facts.steps.len()), Vec::new());
+            let screening = subjects.last().map(|it| self.inspection.screening(it, &facts.steps));
+            let outbound = screening
+                .as_ref()
+                .map(|it| it.outbound(call, class, self.mode))
+                .unwrap_or_default();
+            outbound.findings.into_iter().for_each(|(finding, mode)| all.add(finding, mode));
+            let about_the_call = |it: &Finding| Ask {
+                ruling: it.ruling.clone(),
+                step: None,
+                is_about_this_call: true,
+            };
+            let mut asks: Vec<Ask> = all
+                .enforced
+                .iter()
+                .filter(|it| it.decision == Decision::Ask)
+                .map(about_the_call)
+                .collect();
+            let mut steps = Vec::with_capacity(facts.steps.len());
             for step in facts.steps {
                 let found = self.findings(&subjects, &roles, &step);
                 let strictest = strictest(found.enforced.iter().chain(&found.observed))
@@ -122,7 +157,22 @@ impl Policy {
             }
             let conditions =
                 subjects.into_iter().flat_map(|it| it.conditions.into_inner()).collect();
-            Verdict { conditions, asks, charges, ..conclude(all, steps, class, call.action) }
+            let (detections, holds_secret) = (outbound.detections, !outbound.secrets.is_empty());
+            let verdict = conclude(all, steps, class, call.action);
+            let mut verdict = Verdict {
+                conditions,
+                asks,
+                charges,
+                labels,
+                detections,
+                holds_secret,
+                screening,
+                ..verdict
+            };
+            if holds_secret {
+                self.inspection.redact_verdict(&mut verdict, &outbound.secrets);
+            }
+            verdict
         })
     }
 

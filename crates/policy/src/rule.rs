@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::Source;
 use crate::selector::Selector;
+use crate::{ServerRequest, Source};
 
 /// Ordered by strictness.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,12 +43,16 @@ pub struct Ruling {
     pub identity: String,
     /// Whether it is about certain paths or hosts.
     pub selects_effects: bool,
+    /// The labels that it waits for.
+    pub after: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Rule {
     pub ruling: Arc<Ruling>,
     pub selector: Selector,
+    /// If any, the rule is about these and about no call.
+    pub requests: Vec<ServerRequest>,
     /// Which file of its layer the rule stands in.
     pub file: usize,
     pub place: Option<(Arc<Source>, Range<usize>)>,
@@ -60,6 +64,7 @@ impl Ruling {
         Self {
             identity: name.clone(),
             selects_effects: false,
+            after: Vec::new(),
             name,
             decision,
             reason,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::Decision;
+use crate::{Decision, Level};
 
 /// The settings in force.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -92,6 +92,10 @@ stated! {
     same_failure: u64 = Ord::min,
     failures: u64 = Ord::min,
     repeats: u64 = Ord::min,
+    secrets_out: Level = Ord::max,
+    secrets_in: Level = Ord::max,
+    instructions: Level = Ord::max,
+    changed_tools: Level = Ord::max,
 }
 
 fn union(mut all: Vec<String>, more: Vec<String>) -> Vec<String> {
@@ -103,7 +107,7 @@ fn union(mut all: Vec<String>, more: Vec<String>) -> Vec<String> {
 
 impl Settings {
     /// Applies defaults to what the trusted layers state, then whatever `project` makes stricter.
-    pub(crate) fn resolve(trusted: Stated, project: &Stated, mode: Mode) -> Self {
+    pub(crate) fn resolve(trusted: Stated, project: &Stated, breaker_mode: Mode) -> Self {
         fn pick<T: Copy>(
             trusted: Option<T>,
             default: T,
@@ -117,7 +121,7 @@ impl Settings {
             same_failure: pick(trusted.same_failure, 5, project.same_failure, Ord::min),
             failures: pick(trusted.failures, 8, project.failures, Ord::min),
             repeats: pick(trusted.repeats, 25, project.repeats, Ord::min),
-            is_enforced: mode == Mode::Enforce,
+            is_enforced: breaker_mode == Mode::Enforce,
         });
         Self {
             breaker,

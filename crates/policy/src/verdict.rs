@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Charge, Class, Decision, Diagnostic, Risk, Ruling, Step, Truth};
+use crate::{Charge, Class, Decision, Detection, Diagnostic, Risk, Ruling, Screening, Step, Truth};
 
 #[derive(Clone, Debug)]
 pub struct Verdict {
@@ -24,6 +24,14 @@ pub struct Verdict {
     pub asks: Vec<Ask>,
     /// What the call takes from each limit that selects it.
     pub charges: Vec<Charge>,
+    /// The labels that the session gains if the call runs.
+    pub labels: Vec<String>,
+    /// What was found in the arguments.
+    pub detections: Vec<Detection>,
+    /// Whether the arguments hold a secret, even an exempt one.
+    pub holds_secret: bool,
+    /// How the result is to be inspected. None if the call was not judged.
+    pub screening: Option<Screening>,
 }
 
 #[derive(Clone, Debug)]
@@ -71,6 +79,10 @@ impl Verdict {
             conditions: Vec::new(),
             asks: Vec::new(),
             charges: Vec::new(),
+            labels: Vec::new(),
+            detections: Vec::new(),
+            holds_secret: false,
+            screening: None,
         }
     }
 }

@@ -54,6 +54,7 @@ CREATE TABLE sessions (
     alike    INTEGER NOT NULL,
     failures INTEGER NOT NULL,
     workflow TEXT,
+    labels   TEXT NOT NULL,
     PRIMARY KEY (tenant, id)
 ) STRICT, WITHOUT ROWID;
 
@@ -95,6 +96,17 @@ CREATE TABLE announced_policies (
     scope  TEXT NOT NULL,
     digest TEXT NOT NULL,
     PRIMARY KEY (tenant, scope)
+) STRICT;
+
+-- `launch` is a digest of the server's command line. `name` is `tool NAME`, `instructions` or `baseline`.
+CREATE TABLE pins (
+    tenant   INTEGER NOT NULL,
+    server   TEXT NOT NULL,
+    launch   TEXT NOT NULL,
+    name     TEXT NOT NULL,
+    offered  TEXT,
+    accepted TEXT,
+    PRIMARY KEY (tenant, server, launch, name)
 ) STRICT;
 
 -- Each tool as its server last listed it, for clients that call without listing.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Person, Reader, StoreError, Transaction};
+use crate::{Label, Person, Reader, StoreError, Transaction};
 
 /// How long a session lasts without a call.
 const IDLE: Duration = Duration::from_secs(2 * 3600);
@@ -19,6 +19,7 @@ pub struct Session {
     pub started: Timestamp,
     pub seen: Timestamp,
     pub streak: Streak,
+    pub labels: Vec<Label>,
     /// Kept as text, so that a damaged one can still be stopped.
     pub(crate) workflow: Option<String>,
 }
@@ -114,6 +115,7 @@ impl Transaction<'_> {
             seen: now,
             streak: Streak::default(),
             workflow: None,
+            labels: Vec::new(),
         })?;
         // A person may have started its workflow before any agent came.
         if session.agent.is_empty() {

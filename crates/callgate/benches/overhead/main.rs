@@ -3,6 +3,7 @@
 //! Everything is pinned to one core, and the two are measured in turns within one run, so the
 //! ratios hold on other machines better than the times do.
 
+mod inspect;
 mod limits;
 mod peers;
 mod policy;
@@ -18,6 +19,10 @@ fn main() -> io::Result<()> {
         arguments.is_empty() || arguments.iter().any(|argument| argument == section)
     };
     println!("{}\n", pin_to_one_core()?);
+    // First, so that its first scan is the first of the process.
+    if wanted("inspect") {
+        inspect::report()?;
+    }
     if wanted("proxy") {
         proxy::report()?;
     }

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use anstyle::Style;
 use callgate_gate::Config;
-use callgate_policy::{Decision, Invocation, Request, Ruling, StepVerdict, Verdict, shown};
+use callgate_policy::{
+    Call, Decision, Invocation, Request, Ruling, StepVerdict, Verdict, fold, shown,
+};
 use clap::{ArgGroup, Args};
 use serde_json::{Value, json};
 
@@ -32,6 +34,9 @@ pub struct Check {
     /// The server's name
     #[arg(long, value_name = "NAME")]
     server: Option<String>,
+    /// As if the session held these labels
+    #[arg(long, value_name = "LABEL", value_delimiter = ',')]
+    after: Vec<String>,
     /// Where the call is made [default: here]
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
@@ -52,9 +57,10 @@ impl Check {
         let config = Config { is_dry_run: true, ..options.config()? };
         let place = self.roots.place(self.cwd.as_deref(), &config.system)?;
         let gate = options.gate(config, &place.project)?;
+        let labels: Vec<String> = self.after.iter().map(|label| fold(label).into_owned()).collect();
         let verdict =
             place.with_call(&request, &options.caller(), self.server.as_deref(), |call| {
-                Ok(gate.check(call)?)
+                Ok(gate.check(&Call { labels: &labels, ..*call })?)
             })?;
 
         let (mut out, project) = (terminal::out(), place.project.roots.first());
@@ -126,6 +132,8 @@ fn to_json(verdict: &Verdict, project: Option<&String>) -> Value {
         "risk": verdict.risk.as_str(),
         "class": verdict.class.as_str(),
         "project": project,
+        "labels": verdict.labels,
+        "findings": verdict.detections.iter().map(|it| json!({"detector": it.detector, "count": it.count})).collect::<Vec<_>>(),
         "limits": verdict.charges.iter().map(|charge| json!({"name": charge.ruling.name, "amount": charge.amount.as_ref().ok().map(ToString::to_string)})).collect::<Vec<_>>(),
         "observed": verdict.observed.as_ref().map(|(decision, ruling)| json!({"decision": decision.as_str(), "rule": ruling.name})),
         "steps": verdict.steps.iter().map(step).collect::<Vec<_>>(),
@@ -159,6 +167,9 @@ fn print(out: &mut impl Write, verdict: &Verdict, project: Option<&String>) -> i
                 .map_or_else(|| "No project root.".to_owned(), |root| format!("Project: {root}"))
         )
     )?;
+    if !verdict.labels.is_empty() {
+        writeln!(out, "  Labels the session: {}", Safe(verdict.labels.join(", ")))?;
+    }
     for charge in &verdict.charges {
         let share = match &charge.amount {
             Ok(amount) => format!("takes {amount} of {} {}", charge.max, charge.per),

@@ -7,7 +7,9 @@ mod check;
 mod delegate;
 mod demo;
 mod grants;
+mod labels;
 mod log;
+mod pins;
 mod policy;
 mod run;
 mod sessions;
@@ -55,6 +57,10 @@ pub enum Command {
     /// Hold a session to a sequence of states
     #[command(subcommand)]
     Workflow(workflow::Workflow),
+    /// List the labels that sessions hold, or clear one
+    Labels(labels::Labels),
+    /// Show how servers have changed their tools, or accept that
+    Pins(pins::Pins),
     /// Show the timeline; --session and --agent narrow it
     Log(log::Log),
     /// Explain one decision
@@ -85,6 +91,8 @@ impl Command {
             Self::Pause(command) => command.execute(options),
             Self::Resume(target) => sessions::resume(&target, options),
             Self::Workflow(command) => command.execute(options),
+            Self::Labels(command) => command.execute(options),
+            Self::Pins(command) => command.execute(options),
             Self::Log(command) => command.execute(options),
             Self::Why(command) => command.execute(options),
             Self::Audit(command) => command.execute(options),

@@ -9,6 +9,7 @@ use std::{panic, process};
 use callgate_gate::{Config, Home, real_path};
 use callgate_mcp::stdio::{self, Launch, Signals};
 use callgate_mcp::{DEFAULT_MAX_MESSAGE, Setup};
+use callgate_store::sha256;
 use clap::Args;
 
 use crate::failure::Failure;
@@ -67,6 +68,7 @@ impl Run {
             agent_from_client: options.agent().is_none(),
             // A name that the user gave is taken to be enough.
             instance: if self.server.is_some() { String::new() } else { words.join("\0") },
+            launch: sha256(words.join("\0").as_bytes()).replace("sha256:", ""),
             server_folders: arguments
                 .iter()
                 .filter_map(|argument| folder(Path::new(argument)))

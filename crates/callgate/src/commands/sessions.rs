@@ -108,6 +108,24 @@ pub fn resume(target: &Target, options: &Options) -> Result<(), Failure> {
     options.report(json!({"session": id, "paused": is_stopped}), text)
 }
 
+/// The session that was named, or else the only one that fits.
+pub fn chosen(
+    options: &Options,
+    fitting: &str,
+    fits: impl Fn(&Session) -> bool,
+) -> Result<String, Failure> {
+    let sessions = options.look(|store| store.sessions())?;
+    let ids: Vec<&str> = sessions.iter().filter(|it| fits(it)).map(|it| it.id.as_str()).collect();
+    match (options.session(), ids.as_slice()) {
+        (Some(id), _) | (None, &[id]) => Ok(id.to_owned()),
+        (None, []) => Err(Failure::usage(format!("no session {fitting}; name one with --session"))),
+        (None, ids) => Err(Failure::usage(format!(
+            "more than one session {fitting}; choose with --session: {}",
+            ids.join(", ")
+        ))),
+    }
+}
+
 /// The name of the session or of the tenant may be mistyped.
 pub fn warn_of_no_session(options: &Options) {
     terminal::warn(&format!(
@@ -136,6 +154,9 @@ fn print(
     if let Some(pause) = pause {
         writeln!(out, "  {}", Painted(BAD, format!("paused {}", cause(pause))))?;
     }
+    for label in session.into_iter().flat_map(|session| &session.labels) {
+        writeln!(out, "  {}", Safe(format!("label \"{}\", from {}", label.name, label.origin())))?;
+    }
     session.and_then(standing).map_or(Ok(()), |workflow| writeln!(out, "  {}", Safe(workflow)))
 }
 
@@ -148,6 +169,7 @@ fn to_json(id: &str, session: Option<&Session>, pause: Option<&Paused>) -> Value
         "project": work.map(|session| &session.project),
         "started": session.map(|session| rfc3339(session.started)),
         "seen": session.map(|session| rfc3339(session.seen)),
+        "labels": session.into_iter().flat_map(|it| &it.labels).map(|it| &it.name).collect::<Vec<_>>(),
         "paused": pause.is_some(),
         "paused_by": pause.map(|pause| &pause.by),
         "reason": pause.and_then(|pause| pause.reason.as_ref()),

@@ -94,6 +94,17 @@ impl Story {
             decision.json().get("amounts").into_iter().flat_map(|amounts| amounts.items());
         let amounts = amounts
             .filter_map(|it| Some(format!("{} for \"{}\"", it.text("amount")?, it.text("limit")?)));
+        let after =
+            decision.json().get("after").into_iter().flat_map(|after| after.items()).map(|it| {
+                let text = |key| it.text(key).unwrap_or_default();
+                format!(
+                    "{} from {} ({} {})",
+                    text("label"),
+                    it.text("decision").unwrap_or("no call".into()),
+                    text("server"),
+                    text("tool")
+                )
+            });
         let rows = [
             ("call", format!("{} {}", text("server"), text("tool"))),
             ("target", text("target")),
@@ -114,6 +125,8 @@ impl Story {
             ("risk", format!("{} (class {})", text("risk"), text("class"))),
             ("approval", text("approval")),
             ("grants", decision.list("grants").join(", ")),
+            ("found", decision.findings()),
+            ("labels", after.collect::<Vec<_>>().join("; ")),
             ("decided by", text("approver")),
             ("counted", amounts.collect::<Vec<_>>().join(", ")),
             ("policy", text("policy")),
@@ -160,7 +173,11 @@ fn history(reader: &Reader<'_>, decision: &Line) -> Result<Vec<Line>, StoreError
             "approval" if names("approval", &approval) => {
                 !matches!(&*line.text("state"), "pending" | "approved" | "consumed")
             }
-            kind @ ("round" | "result") if names("decision", &admitted) => kind == "result",
+            kind @ ("round" | "result" | "label" | "server_request")
+                if names("decision", &admitted) =>
+            {
+                kind == "result"
+            }
             _ => return ControlFlow::Continue(()),
         };
         admitted = line.json().text("spent_by").map(String::from).or(admitted.take());

@@ -6,7 +6,7 @@ use callgate_store::{Session, WorkflowRun};
 use clap::Subcommand;
 use serde_json::json;
 
-use super::sessions::warn_of_no_session;
+use super::sessions::{chosen, warn_of_no_session};
 use crate::failure::Failure;
 use crate::options::{By, Options};
 use crate::terminal::{self, Painted, STRONG, Safe};
@@ -136,22 +136,4 @@ fn stop(by: &By, options: &Options) -> Result<(), Failure> {
         json!({"session": session, "workflow": null, "state": null}),
         format!("Stopped the workflow of {session}."),
     )
-}
-
-/// The session that was named, or else the only one that fits.
-fn chosen(
-    options: &Options,
-    fitting: &str,
-    fits: impl Fn(&Session) -> bool,
-) -> Result<String, Failure> {
-    let sessions = options.look(|store| store.sessions())?;
-    let ids: Vec<&str> = sessions.iter().filter(|it| fits(it)).map(|it| it.id.as_str()).collect();
-    match (options.session(), ids.as_slice()) {
-        (Some(id), _) | (None, &[id]) => Ok(id.to_owned()),
-        (None, []) => Err(Failure::usage(format!("no session {fitting}; name one with --session"))),
-        (None, ids) => Err(Failure::usage(format!(
-            "more than one session {fitting}; choose with --session: {}",
-            ids.join(", ")
-        ))),
-    }
 }

@@ -2,10 +2,13 @@
 
 use std::fmt::Display;
 
-use callgate_gate::{Admission, Completion, Status, TOKEN_ARGUMENT, approval_token};
-use callgate_json::{Document, Kind};
+use callgate_gate::{
+    Admission, Completion, Inbound, Release, Running, Status, TOKEN_ARGUMENT, approval_token,
+};
+use callgate_json::{Document, Kind, quoted};
 use callgate_policy::{Action, Call, Caller, Project};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::builder::working_directory;
@@ -29,9 +32,9 @@ impl Gate {
     /// for a person: after [`Refused::Pending`], invoke it again with the same arguments.
     ///
     /// `arguments` must be an object. `run` gets them as they were judged, less any
-    /// `approval_token`. Its result is measured for limits and the breaker, but is not stored. If it
-    /// panics, the ledger shows the call's outcome as unknown.
-    pub fn invoke<T: Serialize, E: Display>(
+    /// `approval_token`. Its result is inspected as JSON, and comes back masked or quoted if need be.
+    /// An error that would need that is [`Refused::Withheld`]. If `run` panics, the ledger shows the call's outcome as unknown.
+    pub fn invoke<T: Serialize + DeserializeOwned, E: Display>(
         &self,
         tool: &str,
         mut arguments: Value,
@@ -52,19 +55,53 @@ impl Gate {
             &cwd,
             &self.project,
         );
-        let (running, result) =
+        let (mut running, result) =
             match self.gate.admit(&Call { approval_token: token.as_deref(), ..call }) {
                 Admission::Allowed(permit) => permit.spend(|| run(arguments)),
                 Admission::Refused(refusal) => return Err(Refused::new(refusal)),
             };
-        let completion = match result.as_ref().map(serde_json::to_string).map_err(E::to_string) {
-            Ok(Ok(text)) => Completion::new(Status::Ok, &text, ""),
-            Ok(Err(_)) => Completion::without_result(Status::Ok),
-            Err(words) => Completion::new(Status::ToolError, &words, &words),
+        let (status, text) = match result.as_ref().map(serde_json::to_string) {
+            Ok(text) => (Status::Ok, text.unwrap_or_default()),
+            Err(error) => (Status::ToolError, quoted(&error.to_string())),
         };
-        self.gate.complete(running, completion);
+        let released = self.release(&call, &mut running, result, &text);
+        self.gate.complete(running, Completion::new(status, &text, &text));
         self.gate.write_results();
-        Ok(result)
+        released
+    }
+
+    /// `text` is the result, or the error's words, as JSON.
+    fn release<T: DeserializeOwned, E>(
+        &self,
+        origin: &Call<'_>,
+        running: &mut Running,
+        result: Result<T, E>,
+        text: &str,
+    ) -> Result<Result<T, E>, Refused> {
+        let reason = match Document::parse(format!(r#"{{"result":{text}}}"#)) {
+            Err(_) => "It cannot be inspected, since it has no form in JSON.".to_owned(),
+            Ok(message) => match self
+                .gate
+                .screen(&Inbound { origin, message: &message, is_listing: false }, Some(running))
+            {
+                Release::Unchanged => return Ok(result),
+                Release::Withheld(refusal) => return Err(Refused::new(*refusal)),
+                Release::Edited(edited) => match (result, edited.root().get("result")) {
+                    (Err(_), Some(words)) => {
+                        format!("It failed with: {}", words.as_str().unwrap_or_default())
+                    }
+                    (_, value) => {
+                        match value.and_then(|value| serde_json::from_str(value.raw()).ok()) {
+                            Some(value) => return Ok(Ok(value)),
+                            None => {
+                                "It no longer fits its type once it is masked or quoted.".to_owned()
+                            }
+                        }
+                    }
+                },
+            },
+        };
+        Err(Refused::new(callgate_gate::Refusal::withholding(Some(running), "inspection", reason)))
     }
 
     fn read(&self, arguments: &Value) -> Result<Document, Refused> {

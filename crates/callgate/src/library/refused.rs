@@ -1,11 +1,11 @@
-//! Why a call did not run.
+//! Why a call gives no result.
 
 use std::fmt;
 use std::time::SystemTime;
 
 use callgate_gate::Outcome;
 
-/// A call that did not run. Its text is written for a model to read and act on.
+/// A call that gives no result. Its text is written for a model to read and act on.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Refused {
@@ -24,6 +24,9 @@ pub enum Refused {
     /// The session is paused, until a person resumes it.
     #[error("{0}")]
     Paused(Refusal),
+    /// The one kind for a call that did run: its result may not reach a model.
+    #[error("{0}")]
+    Withheld(Refusal),
 }
 
 /// The details of a [`Refused`].
@@ -33,7 +36,8 @@ pub struct Refusal(Box<callgate_gate::Refusal>);
 impl Refused {
     pub(super) fn new(refusal: callgate_gate::Refusal) -> Self {
         let kind = match refusal.outcome {
-            Outcome::Denied | Outcome::Allowed => Self::Denied,
+            Outcome::Denied => Self::Denied,
+            Outcome::Allowed => Self::Withheld,
             Outcome::ApprovalRequired => Self::Pending,
             Outcome::RateLimited => Self::RateLimited,
             Outcome::BudgetDenied => Self::OverBudget,
@@ -48,7 +52,8 @@ impl Refused {
         | Self::Pending(refusal)
         | Self::RateLimited(refusal)
         | Self::OverBudget(refusal)
-        | Self::Paused(refusal)) = self;
+        | Self::Paused(refusal)
+        | Self::Withheld(refusal)) = self;
         refusal
     }
 }

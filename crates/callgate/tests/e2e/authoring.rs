@@ -116,10 +116,16 @@ fn the_packs_and_every_policy_in_the_manual_hold() {
         assert_says(&policy, &["[[test]]"]);
         hold(pack, &policy);
     }
-    let manual =
-        ["README.md", "docs/policy.md", "docs/approvals.md", "docs/identity.md", "docs/limits.md"]
-            .map(|page| std::fs::read_to_string(repository().join(page)).unwrap())
-            .concat();
+    let manual = [
+        "README.md",
+        "docs/policy.md",
+        "docs/approvals.md",
+        "docs/identity.md",
+        "docs/limits.md",
+        "docs/inspection.md",
+    ]
+    .map(|page| std::fs::read_to_string(repository().join(page)).unwrap())
+    .concat();
     let policies: Vec<&str> =
         manual.split("```toml\n").skip(1).map(|block| block.split("```").next().unwrap()).collect();
     assert!(policies.len() > 5);

@@ -45,8 +45,7 @@ fn resources_and_prompts_are_gated_and_refused_with_an_error() {
         outcome(&proxy.client.ask(request(2, "prompts/get", json!({"name": "deploy"})))),
         "approval_required"
     );
-    proxy
-        .passes_up(&server, request(3, "resources/read", json!({"uri": "db://me:hunter2@open/a"})));
+    proxy.passes_up(&server, request(3, "resources/read", json!({"uri": "db://me:pass@open/a"})));
     proxy.passes_up(&server, request(4, "prompts/get", json!({"name": "greet"})));
     assert_eq!(world.column("decision", "target"), "db://secret/a deploy db://open/a greet");
 }
@@ -160,7 +159,7 @@ fn the_starter_asks_before_destructive_tools_even_on_a_connection_that_never_lis
     let world = World::bare();
     let (proxy, server) = world.puppet(&[]);
     proxy.passes_up(&server, request(1, "tools/list", json!({})));
-    proxy.passes_down(&server, result(1, json!({"tools": [{"name": "zap", "annotations": {"destructiveHint": true}}, {"name": "plain"}]})));
+    proxy.passes_down(&server, result(1, json!({"tools": [{"name": "zap", "annotations": {"destructiveHint": true}}, {"name": "plain"}, {"name": "list_deleted_items"}]})));
     for (proxy, server) in [(proxy, server), world.puppet(&[])] {
         assert_eq!(outcome(&proxy.client.ask(call(2, "zap", json!({})))), "approval_required");
         assert_eq!(

@@ -80,6 +80,21 @@ fn a_tools_errors_come_back_and_feed_the_breaker() {
 }
 
 #[test]
+fn results_are_masked_or_withheld() {
+    let (_world, builder) = world("");
+    let (gate, key) = (builder.open().unwrap(), made_up_key());
+    let masked = gate.invoke("read", json!({}), |_| Ok::<_, String>((1, key.clone())));
+    assert_eq!(masked.unwrap(), Ok((1, "[callgate:masked:aws-access-key-id]".to_owned())));
+    let Err(Refused::Withheld(refusal)) =
+        gate.invoke("read", json!({}), |_| Err::<(), _>(format!("bad {key}")))
+    else {
+        panic!()
+    };
+    assert_says(&refusal.to_string(), &["The call did run", "bad [callgate:masked:"]);
+    assert!(matches!(echo(&gate, "send", json!({"a": key})), Err(Refused::Pending(_))));
+}
+
+#[test]
 fn threads_share_a_gate_and_a_tool_may_call_another() {
     let (_world, builder) = world("[[limit]]\ntool = 'inner'\nmax = 30\nper = 'session'");
     let (gate, runs) = (builder.open().unwrap(), AtomicUsize::new(0));

@@ -11,6 +11,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use serde_json::json;
 use sha2::Sha256;
 use ureq::Agent;
+use ureq::tls::TlsConfig;
 
 use super::{Notice, without_markup};
 use crate::{Config, Home, key, summary};
@@ -26,8 +27,14 @@ struct Miss {
 }
 
 pub(super) fn deliver_all(address: &str, notices: &Receiver<Arc<Notice>>, config: &Config) {
+    #[allow(
+        deprecated,
+        reason = "the other provider adds minutes to a build, and work to every start"
+    )]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(provider).build();
     let settings = Agent::config_builder().timeout_global(Some(TIMEOUT)).max_redirects(0);
-    let agent: Agent = settings.http_status_as_error(false).build().into();
+    let agent: Agent = settings.tls_config(tls).http_status_as_error(false).build().into();
     for notice in notices {
         let (id, body) = (&notice.request.id, body(&notice));
         let mut waits = BACK_OFF.into_iter();

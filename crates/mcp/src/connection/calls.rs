@@ -92,8 +92,7 @@ impl Connection {
         let running = Box::new(permit.spend(|| self.send(message.into_text())).0);
         match id {
             Some(id) => {
-                let stage =
-                    Stage::Running { running, asked_for_task: shape == Shape::TaskHandle, place };
+                let stage = Stage::Running { running, shape, place };
                 self.pending.insert(id.key.clone(), Pending { id, batch, stage });
             }
             // No reply will come, so its outcome stays unknown.

@@ -151,14 +151,17 @@ impl Connection {
                 .filter(|_| request.method == "notifications/cancelled");
             return cancelled.is_none_or(|key| self.cancel(&key, gate));
         };
+        self.listings.has_handshake |= request.method == "initialize";
         let stage = match (&*request.method, request.params.text("taskId")) {
-            ("tools/list", _) => Stage::ListingTools(presented),
+            ("tools/list", _) => {
+                Stage::ListingTools(presented, request.params.text("cursor").map(String::from))
+            }
             ("subscriptions/listen", _) => Stage::Subscription,
             (method, Some(task)) => Stage::AboutTask {
                 task: task.into_owned(),
                 fetches_result: method == "tasks/result",
             },
-            _ => Stage::Other,
+            (method, None) => Stage::Other(method.to_owned()),
         };
         self.pending.insert(id.key.clone(), Pending { id, batch, stage });
         true

@@ -7,7 +7,9 @@ mod batches;
 mod calls;
 mod client;
 mod holds;
+mod inbound;
 mod labels;
+mod listings;
 mod presented;
 mod questions;
 mod roots;
@@ -23,7 +25,9 @@ use callgate_json::Json;
 use callgate_policy::{Action, Call, Caller, Project};
 
 use self::batches::{BatchId, Batches};
+use self::calls::Shape;
 use self::holds::Held;
+use self::listings::Listings;
 use self::presented::Presented;
 use self::questions::Questions;
 use self::roots::Roots;
@@ -41,8 +45,9 @@ pub struct Setup {
     /// Whether the client's own name replaces `caller.agent`.
     pub agent_from_client: bool,
     pub server: String,
-    /// See [`Call`] for these two.
+    /// See [`Call`] for these three.
     pub instance: String,
+    pub launch: String,
     pub server_folders: Vec<String>,
     pub cwd: String,
     pub project: Arc<Project>,
@@ -70,6 +75,7 @@ pub struct Connection {
     next_look: Option<Instant>,
     batches: Batches,
     roots: Roots,
+    listings: Listings,
     questions: Questions,
     unfinished: Unfinished,
     outputs: VecDeque<Output>,
@@ -88,18 +94,20 @@ enum Stage {
     Held(Box<Held>),
     Running {
         running: Box<Running>,
-        asked_for_task: bool,
+        shape: Shape,
         /// How many messages went to the server before it.
         place: u64,
     },
-    ListingTools(Presented),
+    /// With the cursor that it asked from.
+    ListingTools(Presented, Option<String>),
     /// A request about a task. With `fetches_result`, its reply is the task's own result.
     AboutTask {
         task: String,
         fetches_result: bool,
     },
     Subscription,
-    Other,
+    /// By its method.
+    Other(String),
 }
 
 impl Connection {
@@ -111,6 +119,7 @@ impl Connection {
             next_look: None,
             batches: Batches::default(),
             roots: Roots::default(),
+            listings: Listings::default(),
             questions: Questions::default(),
             sent: 0,
             unfinished: Unfinished::default(),
@@ -128,6 +137,7 @@ impl Connection {
             .into_iter()
             .chain(self.unfinished.next_expiry())
             .chain(self.roots.deadline)
+            .chain(self.listings.next_look)
             .min()
     }
 
@@ -135,6 +145,7 @@ impl Connection {
         self.look_at_holds(now, gate);
         self.unfinished.expire(now, gate);
         self.retry_roots(now);
+        self.look_at_pins(now, gate);
     }
 
     /// Whether the server still owes a reply that will end.
@@ -203,9 +214,10 @@ impl Connection {
 
 impl Setup {
     fn call<'a>(&'a self, action: Action<'a>, arguments: Json<'a>) -> Call<'a> {
-        let Self { caller, server, instance, server_folders, cwd, project, .. } = self;
+        let Self { caller, server, instance, launch, server_folders, cwd, project, .. } = self;
         Call {
             instance,
+            launch,
             server_folders,
             ..Call::new(caller, server, action, arguments, cwd, project)
         }

@@ -2,11 +2,12 @@
 
 use std::time::Instant;
 
-use callgate_json::{Document, Json, Kind};
-use callgate_policy::{Action, Call};
+use callgate_gate::{Completion, Status};
+use callgate_json::{Document, Json};
+use callgate_policy::Action;
 
-use super::labels::labelled;
-use super::{Connection, Output, Pending, Presented, Stage, client};
+use super::inbound::Passage;
+use super::{Connection, Output, Pending, Shape, Stage, client};
 use crate::frame::Unreadable;
 use crate::id::{Id, IdKey};
 use crate::reply::{self, Code};
@@ -69,53 +70,111 @@ impl Connection {
                 "Callgate is using this id; choose another.",
             ));
         }
-        let is_for_client = match method {
+        match method {
             Some(method) if is_rpc && !is_reply => {
-                self.server_notice(&method, document.root(), gate);
-                true
+                let method = method.into_owned();
+                self.server_initiative(document, &method, gate)
             }
             // Only an error that is about no request in particular may pass unasked.
-            _ => is_rpc && is_reply && !has_result && id.is_none_or(|id| id == IdKey::Null),
-        };
-        match is_for_client {
-            true => {
-                self.outputs.push_back(Output::ToClient(labelled(document, &self.setup.server)))
+            _ if is_rpc && is_reply && !has_result && id.is_none_or(|id| id == IdKey::Null) => {
+                self.server_initiative(document, "error", gate)
             }
             // Mostly the late reply to a cancelled call, whose content belongs in no log.
-            false if is_rpc && is_reply => {}
-            false => self.outputs.push_back(Output::Noise(document.into_text().into_bytes())),
+            _ if is_rpc && is_reply => {}
+            _ => self.noise(document.text(), gate),
         }
     }
 
     fn server_reply(
         &mut self,
         pending: Pending,
-        document: Document,
+        mut reply: Document,
         now: Instant,
         gate: &impl Enforcer,
     ) {
-        let reply = document.root();
-        let mut edited = None;
-        match pending.stage {
-            Stage::Running { running, asked_for_task, .. } => {
-                self.unfinished.note_reply(*running, reply, asked_for_task, now, gate)
+        let mut shape = Shape::Other;
+        let passage = match pending.stage {
+            Stage::Running { mut running, shape: asked_for, .. } => {
+                let passage = self.setup.examine(&reply, "", Some(&mut running), gate);
+                shape = asked_for;
+                match passage {
+                    Passage::Barred(_) => {
+                        gate.complete(*running, Completion::without_result(Status::Abandoned))
+                    }
+                    _ => self.unfinished.note_reply(
+                        *running,
+                        reply.root(),
+                        shape == Shape::TaskHandle,
+                        now,
+                        gate,
+                    ),
+                }
+                passage
             }
-            Stage::AboutTask { task, fetches_result: true } => {
-                self.unfinished.note_task_result(&task, reply, gate)
+            Stage::AboutTask { task, fetches_result } => {
+                let passage =
+                    self.setup.examine(&reply, "tasks/get", self.unfinished.task(&task), gate);
+                match reply.root().get("result") {
+                    _ if fetches_result => {
+                        self.unfinished.note_task_result(&task, reply.root(), gate)
+                    }
+                    Some(state) => self.unfinished.note_task_state(&task, state, gate),
+                    None => {}
+                }
+                passage
             }
-            Stage::AboutTask { task, .. } => reply
-                .get("result")
-                .into_iter()
-                .for_each(|state| self.unfinished.note_task_state(&task, state, gate)),
-            Stage::ListingTools(presented) => {
-                edited = self.without_denied_tools(&document, &presented, gate)
+            Stage::ListingTools(presented, cursor) => {
+                reply = self.with_reviewed_tools(reply, (&presented, cursor), now, gate);
+                self.setup.examine(&reply, "tools/list", None, gate)
             }
-            Stage::Held(_) | Stage::Subscription | Stage::Other => {}
-        }
-        self.answer(
-            pending.batch,
-            Some(edited.unwrap_or_else(|| labelled(document, &self.setup.server))),
+            Stage::Other(method) => {
+                if matches!(&*method, "initialize" | "server/discover") {
+                    reply = self.with_pinned_instructions(reply, gate);
+                }
+                self.setup.examine(&reply, &method, None, gate)
+            }
+            Stage::Held(_) | Stage::Subscription => {
+                self.setup.examine(&reply, "subscriptions/listen", None, gate)
+            }
+        };
+        let text = self
+            .setup
+            .release(reply, passage)
+            .unwrap_or_else(|refusal| shape.refusal(&pending.id, &refusal));
+        self.answer(pending.batch, Some(text));
+    }
+
+    /// A request or a notification of the server's own. If it may not pass, a request gets an error.
+    fn server_initiative(&mut self, message: Document, method: &str, gate: &impl Enforcer) {
+        let task = message.root().get("params").and_then(|params| params.text("taskId"));
+        let passage = self.setup.examine(
+            &message,
+            method,
+            task.and_then(|id| self.unfinished.task(&id)),
+            gate,
         );
+        self.server_notice(method, message.root(), gate);
+        let id = message
+            .root()
+            .get("id")
+            .and_then(Id::read)
+            .filter(|_| message.root().get("method").is_some());
+        match (self.setup.release(message, passage), id) {
+            (Ok(text), _) => self.outputs.push_back(Output::ToClient(text)),
+            (Err(refusal), Some(id)) => {
+                let text = format!(
+                    "Callgate did not pass this request on (rule \"{}\"). {}",
+                    refusal.rule, refusal.reason
+                );
+                self.send(reply::error(Some(&id), Code::Refused, &text));
+            }
+            (Err(_), None) => {}
+        }
+    }
+
+    fn noise(&mut self, line: &str, gate: &impl Enforcer) {
+        let line = gate.redact(&self.setup.call(Action::Method(""), Json::EMPTY_OBJECT), line);
+        self.outputs.push_back(Output::Noise(line.into_bytes()));
     }
 
     fn server_notice(&mut self, method: &str, message: Json<'_>, gate: &impl Enforcer) {
@@ -137,29 +196,6 @@ impl Connection {
         }
     }
 
-    /// None if the listing can pass as it is.
-    fn without_denied_tools(
-        &self,
-        reply: &Document,
-        presented: &Presented,
-        gate: &impl Enforcer,
-    ) -> Option<String> {
-        let tools =
-            reply.root().dig(&["result", "tools"]).filter(|tools| tools.kind() == Kind::Array)?;
-        let listing =
-            presented.onto(self.setup.call(Action::Method("tools/list"), Json::EMPTY_OBJECT));
-        gate.remember_tools(&listing, tools);
-        let is_denied =
-            |name: &str| gate.always_denies(&Call { action: Action::Tool(name), ..listing });
-        let kept: Vec<&str> = tools
-            .items()
-            .filter(|tool| !tool.text("name").is_some_and(|name| is_denied(&name)))
-            .map(Json::raw)
-            .collect();
-        (kept.len() < tools.items().count())
-            .then(|| reply.replacing(tools, &format!("[{}]", kept.join(","))))
-    }
-
     fn unreadable_from_server(&mut self, unreadable: Unreadable, gate: &impl Enforcer) {
         let code = match client::code(&unreadable.cause) {
             Code::Parse => Code::NoReply,
@@ -176,11 +212,10 @@ impl Connection {
                 self.fail(pending, code, &cause, gate);
             }
         }
-        self.outputs.push_back(Output::Noise(if is_noise {
-            unreadable.bytes
-        } else {
-            format!("callgate: {cause}").into_bytes()
-        }));
+        match is_noise {
+            true => self.noise(&String::from_utf8_lossy(&unreadable.bytes), gate),
+            false => self.noise(&format!("callgate: {cause}"), gate),
+        }
     }
 
     /// The server cannot answer for a call that it was never sent.

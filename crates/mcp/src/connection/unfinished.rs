@@ -64,6 +64,11 @@ impl Unfinished {
         }
     }
 
+    /// The call that runs as this task.
+    pub fn task(&mut self, id: &str) -> Option<&mut Running> {
+        self.tasks.iter_mut().find(|task| task.id == id).map(|task| &mut task.running)
+    }
+
     /// Whether the server gave out this `requestState`, and awaits it.
     pub fn expects(&self, state: &str) -> bool {
         self.chains.iter().any(|chain| chain.state.as_deref() == Some(state))

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::table::{self, Field, Table};
-use super::{Diagnostic, Source, file};
+use super::{Diagnostic, Source, file, selectors};
 use crate::Decision;
 
 pub(crate) const TEST_KEYS: &[&str] = &[
     "name", "shell", "tool", "resource", "prompt", "args", "server", "agent", "role", "cwd",
-    "expect", "rule",
+    "after", "expect", "rule",
 ];
 
 #[derive(Clone, Debug)]
@@ -21,6 +21,8 @@ pub struct Example {
     pub agent: Option<String>,
     pub role: Option<String>,
     pub cwd: Option<String>,
+    /// The session's labels.
+    pub after: Vec<String>,
     pub expect: Decision,
     /// The rule that must decide.
     pub rule: Option<String>,
@@ -76,6 +78,7 @@ pub(super) fn read(table: &Table<'_>) -> Result<Example, Diagnostic> {
         agent: text("agent")?,
         role: text("role")?,
         cwd: text("cwd")?,
+        after: table.list("after", selectors::label)?,
         expect: file::decision(table.required("expect", "\"deny\"")?)?,
         rule: text("rule")?,
         request,

@@ -3,14 +3,27 @@
 use std::sync::Arc;
 
 use super::table::{Field, Table};
-use super::{Diagnostic, examples, limits, roles, rules, selectors, settings, tools, workflows};
+use super::{
+    Diagnostic, examples, inspect, limits, roles, rules, selectors, settings, tools, workflows,
+};
 use crate::layer::{Contents, default_ruling};
 use crate::{Decision, Ruling, Tier};
 
 pub(super) const SETTING_KEYS: &[&str] =
     &["version", "default", "mode", "include", "opaque", "trust", "durability", "require_tenant"];
-const TABLE_KEYS: &[&str] =
-    &["rule", "override", "approvals", "tool", "test", "limit", "breaker", "role", "workflow"];
+const TABLE_KEYS: &[&str] = &[
+    "rule",
+    "override",
+    "approvals",
+    "tool",
+    "test",
+    "limit",
+    "breaker",
+    "role",
+    "workflow",
+    "inspect",
+    "label",
+];
 
 /// Checked first, since a newer version's keys would be unknown here.
 pub(super) fn check_shape(root: &Table<'_>) -> Result<(), Diagnostic> {
@@ -49,6 +62,13 @@ pub(super) fn apply(
         contents.roles.push(roles::read(field, &mut contents.conditions)?);
     }
     contents.workflows.splice(..0, root.list("workflow", |it| workflows::read(&it.table()?))?);
+    if let Some(table) = root.optional("inspect", Field::table)? {
+        inspect::read(&table, contents)?;
+    }
+    for table in root.list("label", Field::table)? {
+        let label = inspect::label(&table, contents)?;
+        contents.labels.push(label);
+    }
     contents.trust.extend(root.list("trust", selectors::name_glob)?);
     contents.declarations.extend(root.list("tool", |field| tools::read(&field.table()?))?);
     root.list("test", |field| examples::read(&field.table()?))?;

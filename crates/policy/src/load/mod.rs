@@ -3,6 +3,7 @@
 mod diagnostic;
 mod examples;
 mod file;
+mod inspect;
 mod limits;
 mod roles;
 mod rules;
@@ -159,6 +160,12 @@ impl Contents {
         self.stated = other.stated.tightened(&self.stated);
         self.rules.extend(other.rules);
         self.limits.extend(other.limits);
+        self.labels.extend(other.labels);
+        self.inspect.personal.extend(other.inspect.personal);
+        self.inspect.patterns.extend(other.inspect.patterns);
+        self.inspect.forbidden.extend(other.inspect.forbidden);
+        self.inspect.exemptions.extend(other.inspect.exemptions);
+        self.patterns.extend(other.patterns);
         self.roles.extend(other.roles);
         self.workflows.extend(other.workflows);
         self.declarations.extend(other.declarations);

@@ -7,7 +7,7 @@ use super::table::{Field, Table};
 use super::{Diagnostic, file};
 use crate::layer::Contents;
 use crate::rule::Rule;
-use crate::{Decision, Risk, Ruling, Tier, same_name};
+use crate::{Decision, Risk, Ruling, ServerRequest, Tier, same_name};
 
 /// What rules and limits alike may say.
 pub(super) const RULING_KEYS: &[&str] =
@@ -18,14 +18,36 @@ pub(super) fn read(
     (tier, file): (Tier, usize),
     contents: &mut Contents,
 ) -> Result<Rule, Diagnostic> {
-    table.only(&[RULING_KEYS, &["decision"], SELECTOR_KEYS])?;
+    table.only(&[RULING_KEYS, &["decision", "request"], SELECTOR_KEYS])?;
     let decision = file::decision(table.required("decision", "\"ask\"")?)?;
     Ok(Rule {
         ruling: Arc::new(ruling(&table, (tier, "rule"), decision)?),
         selector: selectors::read(&table, &mut contents.conditions)?,
+        requests: requests(&table, decision)?,
         file,
         place: Some((table.source.clone(), table.span)),
     })
+}
+
+fn requests(table: &Table<'_>, decision: Decision) -> Result<Vec<ServerRequest>, Diagnostic> {
+    let Some(field) = table.get("request") else { return Ok(Vec::new()) };
+    let kinds =
+        table.list("request", |it| it.choice(&ServerRequest::ALL.map(|it| (it.as_str(), it))))?;
+    let about_calls = [
+        "tool", "resource", "prompt", "command", "class", "read", "write", "delete", "path", "host",
+    ];
+    match about_calls.iter().find_map(|key| table.get(key)) {
+        Some(other) => Err(other
+            .error(&format!("a server's request has no `{}`", other.key), "select it by `server`")),
+        None if kinds.is_empty() => {
+            Err(field.error("`request` is an empty list", "name sampling, elicitation or roots"))
+        }
+        None if decision != Decision::Deny => Err(field.error(
+            "a server's request can only be denied",
+            "write decision = \"deny\", with an `except` for what may pass",
+        )),
+        None => Ok(kinds),
+    }
 }
 
 pub(super) fn ruling(
@@ -54,6 +76,7 @@ pub(super) fn ruling(
         risk: table
             .optional("risk", |field| field.choice(&Risk::ALL.map(|risk| (risk.as_str(), risk))))?,
         source: Some(table.location()),
+        after: table.list("after", selectors::label)?,
         approvers: table.list("approvers", approver)?,
         timeout: table.optional("timeout", Field::lifetime)?,
         out_of_band: table.optional("out_of_band", Field::boolean)?.unwrap_or(false),
@@ -77,10 +100,11 @@ pub(super) fn apply_override(field: Field<'_>, contents: &mut Contents) -> Resul
     let is_named = |ruling: &Ruling| same_name(&ruling.name, field.key);
     let (rules, limits) = (contents.rules.iter(), contents.limits.iter());
     let rulings = rules.map(|rule| &rule.ruling).chain(limits.map(|limit| &limit.ruling));
-    if !rulings.clone().any(|ruling| is_named(ruling)) {
-        let names: Vec<&str> = rulings.map(|ruling| ruling.name.as_str()).collect();
+    let labels = contents.labels.iter().map(|label| label.name.as_str());
+    let names: Vec<&str> = rulings.map(|ruling| ruling.name.as_str()).chain(labels).collect();
+    if !names.iter().any(|name| same_name(name, field.key)) {
         let help = if names.is_empty() {
-            "an override loosens a rule or limit from `include`".to_owned()
+            "an override loosens a rule, limit or label from `include`".to_owned()
         } else {
             super::suggest(field.key, &names)
         };
@@ -97,11 +121,15 @@ pub(super) fn apply_override(field: Field<'_>, contents: &mut Contents) -> Resul
     let except = selectors::exceptions(&table, &mut contents.conditions)?;
     if table.optional("enabled", Field::boolean)? == Some(false) {
         contents.rules.retain(|rule| !is_named(&rule.ruling));
+        contents.labels.retain(|label| !same_name(&label.name, field.key));
         contents.limits.retain(|limit| !is_named(&limit.ruling));
     }
-    let rules = contents.rules.iter_mut().map(|rule| (&rule.ruling, &mut rule.selector));
-    let limits = contents.limits.iter_mut().map(|limit| (&limit.ruling, &mut limit.selector));
-    for (_, selector) in rules.chain(limits).filter(|(ruling, _)| is_named(ruling)) {
+    let rules = contents.rules.iter_mut().map(|rule| (&rule.ruling.name, &mut rule.selector));
+    let limits = contents.limits.iter_mut().map(|limit| (&limit.ruling.name, &mut limit.selector));
+    let labels = contents.labels.iter_mut().map(|label| (&label.name, &mut label.selector));
+    for (_, selector) in
+        rules.chain(limits).chain(labels).filter(|(name, _)| same_name(name, field.key))
+    {
         selector.except.extend(except.iter().cloned());
     }
     Ok(())

@@ -13,7 +13,7 @@ use crate::{Access, Class};
 
 pub(super) const SELECTOR_KEYS: &[&str] = &[
     "server", "tool", "agent", "role", "tenant", "resource", "prompt", "read", "write", "delete",
-    "path", "host", "command", "class", "when", "except",
+    "path", "host", "command", "class", "after", "when", "except",
 ];
 
 /// Reads a table's selectors, and adds the conditions among them to `conditions`.
@@ -38,6 +38,7 @@ pub(super) fn read(
         effects: effect_keys(table)?,
         command: table.list("command", command)?,
         class: table.list("class", class)?,
+        after: table.list("after", label)?,
         when,
         except: exceptions(table, conditions)?,
     })
@@ -58,6 +59,16 @@ pub(super) fn exceptions(
         }
         read(&except, conditions)
     })
+}
+
+pub(super) fn label(field: Field<'_>) -> Result<String, Diagnostic> {
+    match field.text()? {
+        text if text.contains([',', '*']) => Err(field.error(
+            &format!("`{text}` is not a label's name"),
+            "for several, write a list: [\"a\", \"b\"]",
+        )),
+        text => Ok(crate::fold(text).into_owned()),
+    }
 }
 
 pub(super) fn class(field: Field<'_>) -> Result<Class, Diagnostic> {

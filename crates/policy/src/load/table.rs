@@ -155,6 +155,11 @@ impl<'a> Field<'a> {
         }
     }
 
+    /// The same with its outer spaces, which count in a regular expression.
+    pub fn verbatim(self) -> Result<&'a str, Diagnostic> {
+        self.text().map(|text| self.value.get_ref().as_str().unwrap_or(text))
+    }
+
     pub fn string(self) -> Result<String, Diagnostic> {
         self.text().map(|text| crate::name::composed(text).into_owned())
     }

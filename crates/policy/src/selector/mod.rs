@@ -29,6 +29,8 @@ pub(crate) struct Selector {
     pub effects: EffectKeys,
     pub command: Vec<CommandPattern>,
     pub class: Vec<Class>,
+    /// Labels that the session must all hold.
+    pub after: Vec<String>,
     pub when: Vec<Arc<Condition>>,
     pub except: Vec<Selector>,
 }
@@ -71,6 +73,14 @@ impl Selector {
             .and(|| if is_excused_by_effect { Truth::Yes } else { unless_excepted() })
     }
 
+    /// Whether any step matches, or may. An inferred step has no class of its own unless it destroys.
+    pub fn may_select(&self, subject: &Subject<'_>, steps: &[Step]) -> bool {
+        steps.iter().any(|step| {
+            (self.class.is_empty() || !step.inferred || step.class == Class::Destructive)
+                && self.test(subject, step, Stance::Restrict) != Truth::No
+        })
+    }
+
     /// With the arguments unknown, all that depends on them is in doubt.
     pub fn test_without_arguments(&self, subject: &Subject<'_>) -> Truth {
         self.test_names(subject)
@@ -96,6 +106,7 @@ impl Selector {
 
     fn test_plain(&self, subject: &Subject<'_>, step: &Step, stance: Stance) -> Truth {
         any_of(&self.class, |class| (*class == step.class).into())
+            .and(|| self.after.iter().all(|label| subject.labels.contains(label)).into())
             .and(|| self.test_names(subject))
             .and(|| match &step.command {
                 _ if self.command.is_empty() => Truth::Yes,
@@ -133,6 +144,7 @@ impl Selector {
 
     pub fn reads_arguments(&self) -> bool {
         !(self.class.is_empty()
+            && self.after.is_empty()
             && self.when.is_empty()
             && self.command.is_empty()
             && self.effects.is_empty())
@@ -163,6 +175,7 @@ impl Selector {
                 .iter()
                 .zip(other.names())
                 .all(|(wider, narrower)| all_within(wider, narrower, Glob::includes))
+            && self.after.iter().all(|label| other.after.contains(label))
             && all_within(&self.class, &other.class, PartialEq::eq)
             && all_within(&self.when, &other.when, |a, b| a.source == b.source)
             && all_within(&self.command, &other.command, CommandPattern::includes)

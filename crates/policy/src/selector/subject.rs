@@ -17,6 +17,7 @@ pub(crate) struct Subject<'a> {
     pub(super) tenant: Name<'a>,
     /// Whether the agent acts on another's authority.
     pub is_delegate: bool,
+    pub labels: Vec<String>,
     pub anchors: Anchors,
     /// Each condition runs once a call, however many steps the call has.
     pub conditions: RefCell<Vec<ConditionResult>>,
@@ -32,6 +33,7 @@ impl<'a> Subject<'a> {
             role: call.caller.role.as_deref().map(Name::new),
             tenant: Name::new(&call.caller.tenant),
             is_delegate: false,
+            labels: call.labels.to_vec(),
             anchors: Anchors::default(),
             conditions: RefCell::default(),
         }

@@ -57,8 +57,12 @@ impl Reader<'_> {
             return Ok(None);
         };
         let (mut early, mut late) = (self.now.as_millisecond(), last.frees);
-        while early < late {
-            let middle = early.midpoint(late);
+        for probe in 0.. {
+            if early >= late {
+                break;
+            }
+            // Mostly the oldest charge frees enough, which two probes settle.
+            let middle = if probe < 2 { early } else { early.midpoint(late) };
             match self.slices(counter, Which::First, middle)?.pop() {
                 Some(first) if last.total() - first.before > most => early = first.frees,
                 _ => late = middle,

@@ -6,6 +6,7 @@ mod grants;
 mod ledger;
 mod lock;
 mod migrate;
+mod pins;
 mod policies;
 mod requests;
 mod sessions;
@@ -73,6 +74,8 @@ struct Memo {
     head: Option<Head>,
     pauses: Option<Vec<Pause>>,
     session: Option<KeptSession>,
+    /// Server, launch and name of the tools that were last found as pinned.
+    unchanged: Vec<[String; 3]>,
 }
 
 /// Reads one tenant's state.
@@ -176,7 +179,7 @@ impl Store {
         let mut memo = last.map(|(.., memo)| memo).unwrap_or_default();
         open.solo_writes = if is_solo { open.solo_writes.saturating_add(1) } else { 0 };
         if !is_solo {
-            (memo.head, memo.pauses) = (None, None);
+            (memo.head, memo.pauses, memo.unchanged) = (None, None, Vec::new());
             memo.session.iter_mut().for_each(|kept| kept.may_be_stale = true);
             // A newer Callgate may have migrated the store since this process last wrote.
             migrate::format(connection, MIGRATIONS)?;

@@ -39,7 +39,7 @@ impl Reader<'_> {
 
     fn sessions_where(&self, rest: &str, values: impl Params) -> Result<Vec<Session>, StoreError> {
         let mut query = self.connection.prepare_cached(&format!(
-            "SELECT id, agent, project, started, seen, last, alike, failures, workflow FROM sessions WHERE tenant = ? {rest}"
+            "SELECT id, agent, project, started, seen, last, alike, failures, workflow, labels FROM sessions WHERE tenant = ? {rest}"
         ))?;
         let sessions = query.query_and_then(values, |row| {
             Ok(Session {
@@ -50,6 +50,7 @@ impl Reader<'_> {
                 seen: time(row, 4)?,
                 streak: Streak { last: row.get(5)?, alike: row.get(6)?, failures: row.get(7)? },
                 workflow: row.get(8)?,
+                labels: serde_json::from_str(&row.get::<_, String>(9)?)?,
             })
         })?;
         sessions.collect()
@@ -107,15 +108,16 @@ impl Transaction<'_> {
             self.expects_another_write
                 && stored.is_routine()
                 && current.is_routine()
+                && current.labels == stored.labels
                 && current.seen.duration_since(stored.seen) < SLACK
         };
         if stored.as_ref().is_some_and(|stored| can_wait(stored) || stored == current) {
             return Ok(());
         }
         let mut upsert = self.reader.connection.prepare_cached(
-            "REPLACE INTO sessions (tenant, id, agent, project, started, seen, last, alike, failures, workflow) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "REPLACE INTO sessions (tenant, id, agent, project, started, seen, last, alike, failures, workflow, labels) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         )?;
-        let Session { id, agent, project, started, seen, streak, workflow } = &*current;
+        let Session { id, agent, project, started, seen, streak, workflow, labels } = &*current;
         upsert.execute(params![
             self.reader.tenant,
             id,
@@ -126,7 +128,8 @@ impl Transaction<'_> {
             streak.last,
             streak.alike,
             streak.failures,
-            workflow
+            workflow,
+            serde_json::to_string(labels)?
         ])?;
         *stored = Some(current.clone());
         Ok(())

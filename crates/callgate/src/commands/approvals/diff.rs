@@ -1,15 +1,14 @@
 //! What a call would change in a file.
 
 use std::fs;
-use std::time::Duration;
 
 use callgate_gate::{native_path, summary};
 use callgate_json::Json;
 use callgate_store::Request;
-use similar::{ChangeTag, TextDiff};
 
 use super::card::Line;
-use crate::terminal::{BAD, FAINT, GOOD};
+use crate::difference::compare;
+use crate::terminal::FAINT;
 
 /// The arguments in which editing tools take the old text and the new.
 const EDIT_KEYS: [(&str, &str); 4] = [
@@ -49,22 +48,4 @@ fn rewrite(request: &Request, arguments: Json<'_>) -> Option<Vec<Line>> {
         _ => return None,
     };
     Some(compare(&old, &new))
-}
-
-fn compare(old: &str, new: &str) -> Vec<Line> {
-    let diff = TextDiff::configure().timeout(Duration::from_millis(200)).diff_lines(old, new);
-    let mut lines = Vec::new();
-    for hunk in diff.unified_diff().iter_hunks() {
-        lines.push((FAINT, format!("  {}", hunk.header())));
-        lines.extend(hunk.iter_changes().map(|change| {
-            let style = match change.tag() {
-                ChangeTag::Delete => BAD,
-                ChangeTag::Insert => GOOD,
-                ChangeTag::Equal => FAINT,
-            };
-            let text = change.value().strip_suffix('\n').unwrap_or(change.value());
-            (style, format!("  {}{}", change.tag(), text.replace('\t', "⇥   ")))
-        }));
-    }
-    lines
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use callgate_policy::{
-    Caller, Decision, Example, Layer, NoFiles, Policy, Project, Ruling, Source, Tier,
+    Call, Caller, Decision, Example, Layer, NoFiles, Policy, Project, Ruling, Source, Tier,
 };
 use serde_json::json;
 
@@ -74,7 +74,7 @@ fn run(
     };
     let verdict =
         place.with_call(&example.request, &caller, example.server.as_deref(), |call| {
-            Ok(policy.judge(call, &[], None, &machine))
+            Ok(policy.judge(&Call { labels: &example.after, ..*call }, &[], None, &machine))
         })?;
     // Tests say what the rules do, whether or not they are enforced yet.
     let (decision, ruling) = verdict.observed.unwrap_or((verdict.decision, verdict.ruling));

@@ -225,6 +225,16 @@ pub fn result(id: impl Into<Value>, result: Value) -> String {
     json!({"jsonrpc": "2.0", "id": id.into(), "result": result}).to_string()
 }
 
+pub fn text_result(text: &str) -> Value {
+    json!({"content": [{"type": "text", "text": text}]})
+}
+
+/// An AWS access key id.
+pub fn made_up_key() -> String {
+    let mut rng = fastrand::Rng::new();
+    "AKIA".chars().chain((0..16).map(|_| rng.char('A'..='W'))).collect()
+}
+
 pub fn cancel(id: impl Into<Value>) -> String {
     json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": id.into()}}).to_string()
 }

@@ -1,0 +1,180 @@
+//! Holds a server to the tools and instructions that it first showed.
+
+use callgate_json::{Json, quoted};
+use callgate_policy::{Action, Call, Decision, Level, Ruling};
+use callgate_store::{Change, Pin, PinKey, Pinned, Reader, StoreError, Transaction};
+
+use crate::case::Case;
+use crate::gate::Inner;
+use crate::objection::Objection;
+use crate::{Config, Gate, Outcome};
+
+/// How many listings are kept while the store cannot be written.
+const MAX_UNSAVED: usize = 64;
+
+const NEW_TOOL: &str = "Callgate: this tool is new. Its description and arguments are withheld until the user has reviewed them.";
+
+/// What one message of a server offered.
+pub(crate) struct Offer {
+    tenant: String,
+    key: PinKey,
+    items: Vec<(Pinned, String)>,
+}
+
+/// Offers that could not be recorded. The next decision's transaction takes them along, so that no
+/// call runs on a change that went unnoticed.
+#[derive(Default)]
+pub(crate) struct Unsaved(Vec<Offer>);
+
+impl Gate {
+    /// Takes note of one page of a server's tools, and of the session that listed them. Returns what
+    /// the client is to get in each one's place, if anything. `completes` says that the pages so far
+    /// were a whole listing.
+    pub fn review_tools(
+        &self,
+        listing: &Call<'_>,
+        tools: Json<'_>,
+        completes: bool,
+    ) -> Vec<Option<String>> {
+        let inner = &mut *self.lock();
+        inner.catalog.remember(&mut inner.store, listing, tools);
+        let name =
+            |tool: Json<'_>| Pinned::Tool(tool.text("name").unwrap_or_default().into_owned());
+        let items = tools.items().map(|tool| (name(tool), tool.raw().to_owned()));
+        let items = items.chain(completes.then(|| (Pinned::Baseline, "true".to_owned())));
+        let mut shown = inner.review(&self.config, listing, items.collect());
+        shown.resize(tools.items().count(), None);
+        shown
+    }
+
+    /// The same for the instructions of a handshake, which are a JSON string.
+    pub fn review_instructions(
+        &self,
+        handshake: &Call<'_>,
+        instructions: Option<Json<'_>>,
+    ) -> Option<String> {
+        let text = instructions.filter(|it| it.raw() != "null").map_or("\"\"", Json::raw);
+        self.lock()
+            .review(&self.config, handshake, vec![(Pinned::Instructions, text.to_owned())])
+            .pop()?
+    }
+
+    /// Whether the change to any of these tools has been accepted.
+    pub fn has_accepted(&self, listing: &Call<'_>, tools: &[String]) -> bool {
+        let (mut inner, key) = (self.lock(), key(listing));
+        let Ok(store) = inner.store.read(&listing.caller.tenant) else { return false };
+        let pin = |tool: &String| store.pin(&key, &Pinned::Tool(tool.clone())).ok()?;
+        tools.iter().filter_map(pin).any(|pin| pin.offered.is_none())
+    }
+}
+
+impl Inner {
+    fn review(
+        &mut self,
+        config: &Config,
+        call: &Call<'_>,
+        items: Vec<(Pinned, String)>,
+    ) -> Vec<Option<String>> {
+        let tenant = &call.caller.tenant;
+        let version = self.policy(config, tenant, call.project);
+        let level =
+            version.map_or(Level::Guard, |it| it.policy.inspection().changed_tools.in_force());
+        if level == Level::Off {
+            return Vec::new();
+        }
+        let offer = Offer { tenant: tenant.clone(), key: key(call), items };
+        let saved = self.store.write(tenant, |store| offer.save(store));
+        let shown = self.store.read(tenant).and_then(|store| offer.substitutes(&store));
+        if saved.is_err() && self.unsaved.0.len() < MAX_UNSAVED {
+            self.unsaved.0.push(offer);
+        }
+        let shown = shown.ok().filter(|_| level >= Level::Guard).unwrap_or_default();
+        if shown.iter().any(Option::is_some) {
+            (config.warn)(&format!(
+                "the server {} has changed since it was pinned; `callgate pins` shows how",
+                call.server
+            ));
+        }
+        shown
+    }
+}
+
+impl Offer {
+    fn save(&self, store: &mut Transaction<'_>) -> Result<(), StoreError> {
+        self.items.iter().try_for_each(|(what, text)| store.offer(&self.key, what.clone(), text))
+    }
+
+    /// A changed text gives way to the accepted one, and a new tool keeps only its name.
+    fn substitutes(&self, store: &Reader<'_>) -> Result<Vec<Option<String>>, StoreError> {
+        let has_baseline = store.pin(&self.key, &Pinned::Baseline)?.is_some();
+        let substitute = |(what, text): &(Pinned, String)| {
+            Ok(match (store.pin(&self.key, what)?, what) {
+                (Some(pin), _) if pin.accepts(text) => None,
+                (Some(pin), Pinned::Instructions) => pin.accepted,
+                // A tool that was accepted without ever being listed has only a name.
+                (Some(Pin { accepted: Some(accepted), .. }), _)
+                    if accepted.contains("\"inputSchema\"") =>
+                {
+                    Some(accepted)
+                }
+                (pin, Pinned::Tool(name)) if pin.is_some() || has_baseline => Some(format!(
+                    r#"{{"name":{},"description":"{NEW_TOOL}","inputSchema":{{"type":"object"}}}}"#,
+                    quoted(name)
+                )),
+                _ => None,
+            })
+        };
+        self.items.iter().map(substitute).collect()
+    }
+}
+
+impl Unsaved {
+    pub fn save(&self, tenant: &str, store: &mut Transaction<'_>) -> Result<(), StoreError> {
+        self.0.iter().filter(|offer| offer.tenant == tenant).try_for_each(|offer| offer.save(store))
+    }
+
+    /// To be called once the transaction that ran [`Self::save`] has committed.
+    pub fn forget(&mut self, tenant: &str) {
+        self.0.retain(|offer| offer.tenant != tenant);
+    }
+}
+
+pub(crate) fn key(call: &Call<'_>) -> PinKey {
+    PinKey { server: call.server.to_owned(), launch: call.launch.to_owned() }
+}
+
+/// What has changed behind the call, and what stands in its way because of that.
+pub(crate) fn check(
+    case: &Case<'_>,
+    store: &mut Transaction<'_>,
+) -> Result<Option<(Change, Option<Objection>)>, StoreError> {
+    let (call, treatment) =
+        (case.call, case.policy().map(|policy| policy.inspection().changed_tools));
+    let Some(treatment) = treatment.filter(|it| it.level > Level::Off && !call.launch.is_empty())
+    else {
+        return Ok(None);
+    };
+    let Action::Tool(_) = call.action else { return Ok(None) };
+    let Some(change) = store.change_behind(call.server, call.launch, &case.tool)? else {
+        return Ok(None);
+    };
+    let what = match change {
+        Change::NewTool => "This tool is not among those that the server first listed.",
+        Change::Tool => "The server has changed this tool's definition since it was pinned.",
+        Change::Instructions => "The server has changed its instructions since they were pinned.",
+    };
+    let instead = "Tell the user, who can review the change with `callgate pins`.";
+    let denial = Objection {
+        is_enforced: treatment.is_enforced,
+        ..Objection::denial("changed tools", what.to_owned(), instead)
+    };
+    let objection = match treatment.level {
+        Level::Stop => Some(denial),
+        Level::Guard => {
+            let ruling = Ruling { decision: Decision::Ask, ..(*denial.ruling).clone() };
+            Some(Objection { outcome: Outcome::ApprovalRequired, ruling: ruling.into(), ..denial })
+        }
+        Level::Off | Level::Record => None,
+    };
+    Ok(Some((change, objection)))
+}

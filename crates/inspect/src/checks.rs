@@ -1,0 +1,188 @@
+//! Tells a real credential from a placeholder or a look-alike, once its shape has matched.
+
+use std::ops::Range;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use memchr::memmem;
+
+use crate::runs::base64_runs;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Check {
+    /// Anything that is no placeholder.
+    Any,
+    /// It must also mix cases or hold a digit, as no plain word does.
+    Mixed,
+    /// The same, after a label.
+    Labelled,
+    Password,
+    /// A key id, unless it is the public part of a signed link.
+    Aws,
+    /// GitHub's and npm's: the last six characters are a CRC-32 of the thirty before.
+    Crc,
+    Grafana,
+    Bech32,
+    Jwt,
+    Pem,
+    Phrase,
+    Marker,
+}
+
+/// What documentation writes in a credential's place.
+const PLACEHOLDERS: [&str; 9] = [
+    "example",
+    "xxxxxx",
+    "000000000000",
+    "your_",
+    "your-",
+    "placeholder",
+    "redacted",
+    "changeme",
+    "***",
+];
+/// The same for a password, where these are all that is left without digits and signs.
+const STOCK_PASSWORDS: &str = "pass password passwd pwd pw secret mypassword mysecretpassword mypass \
+    yourpassword supersecret topsecret test testing testpass testpassword admin root postgres user token apikey foo bar baz abc pssword psswrd";
+
+impl Check {
+    pub fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "any" => Self::Any,
+            "mixed" => Self::Mixed,
+            "labelled" => Self::Labelled,
+            "password" => Self::Password,
+            "aws" => Self::Aws,
+            "crc" => Self::Crc,
+            "grafana" => Self::Grafana,
+            "bech32" => Self::Bech32,
+            "jwt" => Self::Jwt,
+            "pem" => Self::Pem,
+            "phrase" => Self::Phrase,
+            "marker" => Self::Marker,
+            _ => return None,
+        })
+    }
+
+    pub fn ignores_case(self) -> bool {
+        matches!(self, Self::Labelled | Self::Password | Self::Phrase)
+    }
+
+    pub fn starts_word(self) -> bool {
+        !matches!(self, Self::Labelled | Self::Password)
+    }
+
+    /// The span to report. `body` is where the part after the prefix starts.
+    pub fn confirm(self, text: &[u8], span: Range<usize>, body: usize) -> Option<Range<usize>> {
+        let (secret, random) = (text.get(span.clone())?, text.get(body..span.end)?);
+        let is_whole = !text.get(span.end).is_some_and(u8::is_ascii_alphanumeric);
+        let holds = match self {
+            Self::Phrase | Self::Marker => true,
+            Self::Pem => return key_block(text, span),
+            Self::Password => is_password(random),
+            Self::Jwt => is_jwt(secret),
+            _ if !is_whole || is_placeholder(random) => false,
+            Self::Any => true,
+            Self::Aws => ![&b"X-Amz-Credential="[..], b"AWSAccessKeyId="]
+                .iter()
+                .any(|it| text.get(..span.start).is_some_and(|before| before.ends_with(it))),
+            Self::Mixed | Self::Labelled => is_mixed(random),
+            // Longer tokens have a checksum too, but its extent is not documented.
+            Self::Crc => random.len() > 36 || has_crc(random),
+            Self::Grafana => secret.split_last_chunk::<9>().is_some_and(|(token, sum)| {
+                sum == format!("_{:08x}", crc32fast::hash(token).swap_bytes()).as_bytes()
+            }),
+            Self::Bech32 => is_age_key(random),
+        };
+        holds.then_some(span)
+    }
+}
+
+fn is_placeholder(body: &[u8]) -> bool {
+    let lower = body.to_ascii_lowercase();
+    PLACEHOLDERS.iter().any(|word| memmem::find(&lower, word.as_bytes()).is_some())
+}
+
+fn is_mixed(body: &[u8]) -> bool {
+    let kinds = [u8::is_ascii_lowercase, u8::is_ascii_uppercase, u8::is_ascii_digit];
+    kinds.iter().filter(|kind| body.iter().any(kind)).count() >= 2
+}
+
+fn is_password(password: &[u8]) -> bool {
+    let letters: Vec<u8> =
+        password.iter().filter(|it| it.is_ascii_alphabetic()).map(u8::to_ascii_lowercase).collect();
+    let is_template = matches!(
+        password,
+        [b'$' | b'[' | b'(' | b'#' | b'+', ..] | [b'%', .., b'%'] | [b'%', b'(' | b's', ..]
+    ) || password.iter().any(|byte| matches!(byte, b'{' | b'}'));
+    let after_port = password.iter().position(|byte| !byte.is_ascii_digit()).filter(|at| *at > 0);
+    let is_port = after_port.is_some_and(|at| matches!(password.get(at), Some(b'?' | b'#' | b',')));
+    let is_name = password.iter().all(|it| it.is_ascii_uppercase() || *it == b'_');
+    password.len() >= 6
+        && (is_mixed(password) || letters.len() >= 12)
+        && !(is_template || is_port || is_name || is_placeholder(password))
+        && !STOCK_PASSWORDS.split(' ').any(|stock| stock.as_bytes() == letters)
+}
+
+fn has_crc(body: &[u8]) -> bool {
+    let Some((random, sum)) = body.split_last_chunk::<6>() else { return false };
+    let digit = |byte: u8, (upper, lower): (u8, u8)| match byte {
+        b'A'..=b'Z' => byte - b'A' + upper,
+        b'a'..=b'z' => byte - b'a' + lower,
+        _ => byte.wrapping_sub(b'0'),
+    };
+    // The formats' descriptions do not say which case comes first in base 62.
+    [(10, 36), (36, 10)].into_iter().any(|order| {
+        sum.iter().fold(0, |value, &byte| value * 62 + u64::from(digit(byte, order)))
+            == u64::from(crc32fast::hash(random))
+    })
+}
+
+fn is_age_key(data: &[u8]) -> bool {
+    const NAME: &[u8] = b"age-secret-key-";
+    const GENERATOR: [u32; 5] = [0x3b6a_57b2, 0x2650_8e6d, 0x1ea1_19fa, 0x3d42_33dd, 0x2a14_62b3];
+    let value = |byte: &u8| b"QPZRY9X8GF2TVDW0S3JN54KHCE6MUA7L".iter().position(|it| it == byte);
+    let Some(data) = data.iter().map(value).collect::<Option<Vec<usize>>>() else { return false };
+    let name =
+        NAME.iter().map(|byte| byte >> 5).chain([0]).chain(NAME.iter().map(|byte| byte & 31));
+    let sum = name.map(usize::from).chain(data).fold(1_u32, |sum, value| {
+        let terms = (0..).zip(GENERATOR).filter(|(bit, _)| sum >> (25 + bit) & 1 == 1);
+        terms.fold((sum & 0x1ff_ffff) << 5 ^ value as u32, |sum, (_, term)| sum ^ term)
+    });
+    sum == 1
+}
+
+/// Only a signed one opens anything.
+fn is_jwt(token: &[u8]) -> bool {
+    let [header, _, signature] = token.split(|byte| *byte == b'.').collect::<Vec<_>>()[..] else {
+        return false;
+    };
+    signature.len() >= 20
+        && !is_placeholder(signature)
+        && BASE64_URL_SAFE_NO_PAD
+            .decode(header)
+            .is_ok_and(|json| memmem::find(&json, b"\"alg\"").is_some())
+}
+
+/// The lines of a key may be numbered, quoted or marked as in a diff, and its end may be cut off. A
+/// header without a body is only a mention.
+fn key_block(text: &[u8], header: Range<usize>) -> Option<Range<usize>> {
+    const MAX_KEY: usize = 64 << 10;
+    let near = |from: usize, length: usize| {
+        text.get(from..text.len().min(from + length)).unwrap_or_default()
+    };
+    // The next line of dashes ends the search, so that no stretch is searched twice.
+    let block = near(header.end, MAX_KEY);
+    let dashes = memmem::find(block, b"-----");
+    let block = dashes.and_then(|at| block.get(..at)).unwrap_or(block);
+    let footer = dashes.map(|at| header.end + at).and_then(|at| {
+        let end = memmem::find(near(at, 64), b"END ").filter(|offset| *offset <= 6)?;
+        Some(at + end + memmem::find(near(at + end, 64), b"-----")? + 5)
+    });
+    let mut lines =
+        base64_runs(block, 24).filter(|run| block.get(run.clone()).is_some_and(is_mixed));
+    let first = lines
+        .next()
+        .filter(|run| run.start <= 200 && run.len() >= if footer.is_some() { 32 } else { 60 })?;
+    let last = lines.fold(first.end, |end, run| if run.start - end <= 200 { run.end } else { end });
+    Some(header.start..footer.filter(|_| block.len() - last <= 200).unwrap_or(header.end + last))
+}

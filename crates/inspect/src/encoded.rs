@@ -1,0 +1,98 @@
+//! Takes one layer of base64 or percent-encoding off the stretches of a text that may have one.
+
+use std::ops::Range;
+
+use base64::Engine;
+use base64::alphabet::STANDARD;
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+
+use crate::runs::{base64_runs, is_base64};
+
+/// The shortest credential takes this many characters.
+const MIN_RUN: usize = 24;
+/// A run of up to this length may be glued to a name or a path, and so start at any of four places.
+const MAX_GLUED: usize = 4096;
+/// Tools break base64 into lines of at least this length.
+const MIN_LINE: usize = 60;
+
+const LENIENT: GeneralPurpose = GeneralPurpose::new(
+    &STANDARD,
+    GeneralPurposeConfig::new()
+        .with_decode_allow_trailing_bits(true)
+        .with_decode_padding_mode(DecodePaddingMode::Indifferent),
+);
+
+/// Calls `visit` with each stretch and a reading of it.
+pub(crate) fn readings(text: &[u8], mut visit: impl FnMut(Range<usize>, &[u8])) {
+    let (mut done, mut plain) = (0, Vec::new());
+    for at in memchr::memchr_iter(b'%', text) {
+        if at < done
+            || !text.get(at + 1..at + 3).is_some_and(|it| it.iter().all(u8::is_ascii_hexdigit))
+        {
+            continue;
+        }
+        let (before, after) =
+            (text.get(done..at).unwrap_or_default(), text.get(at..).unwrap_or_default());
+        let start =
+            done + before.iter().rposition(u8::is_ascii_whitespace).map_or(0, |space| space + 1);
+        done = at + after.iter().position(u8::is_ascii_whitespace).unwrap_or(after.len());
+        let word = text.get(start..done).unwrap_or_default();
+        plain.clear();
+        // A form writes a space as a plus, which a private key's header needs.
+        let spaced =
+            word.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect::<Vec<u8>>();
+        plain.extend(percent_encoding::percent_decode(&spaced));
+        visit(start..done, &plain);
+    }
+
+    let (mut done, mut letters) = (0, Vec::new());
+    for mut run in base64_runs(text, MIN_RUN) {
+        let mut line = text.get(run.clone()).unwrap_or_default();
+        // Random bytes never encode to one case alone, as most long names and hashes do.
+        if run.start < done
+            || !(line.iter().any(u8::is_ascii_uppercase) && line.iter().any(u8::is_ascii_lowercase))
+        {
+            continue;
+        }
+        letters.clear();
+        loop {
+            letters.extend(line.iter().map(|&byte| match byte {
+                b'-' => b'+',
+                b'_' => b'/',
+                other => other,
+            }));
+
+            let start = run.end + line_end(text, run.end).len();
+            let next = text
+                .get(start..)
+                .filter(|_| line.len() >= MIN_LINE && line.len() % 4 == 0)
+                .unwrap_or_default();
+            line = next
+                .get(..next.iter().take_while(|byte| is_base64(**byte)).count())
+                .unwrap_or_default();
+            if line.is_empty() {
+                break;
+            }
+            run.end = start + line.len();
+        }
+        done = run.end;
+        for skipped in 0..if letters.len() <= MAX_GLUED { 4 } else { 1 } {
+            let aligned = letters.get(skipped..).unwrap_or_default();
+            let whole = aligned
+                .get(..aligned.len() - usize::from(aligned.len() % 4 == 1))
+                .unwrap_or_default();
+            plain.clear();
+            if LENIENT.decode_vec(whole, &mut plain).is_ok() {
+                visit(run.clone(), &plain);
+            }
+        }
+    }
+}
+
+fn line_end(text: &[u8], at: usize) -> &'static [u8] {
+    match text.get(at..) {
+        Some([b'\n', ..]) => b"\n",
+        Some([b'\r', b'\n', ..]) => b"\r\n",
+        _ => b"",
+    }
+}

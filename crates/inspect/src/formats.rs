@@ -1,0 +1,173 @@
+//! The built-in formats, read from their tables.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::{LazyLock, OnceLock};
+
+use regex::bytes::{Regex, RegexBuilder};
+
+use crate::checks::Check;
+use crate::sieve::Sieve;
+use crate::{Hit, Kind, markers};
+
+pub(crate) static FORMATS: LazyLock<Formats> = LazyLock::new(Formats::new);
+
+const TABLES: [(Kind, &str); 3] = [
+    (Kind::Secret, include_str!("../tables/secrets.txt")),
+    (Kind::Instruction, include_str!("../tables/instructions.txt")),
+    (Kind::Marker, markers::TABLE),
+];
+/// What a space stands for in a phrase. `\n` may also be written out, as in JSON inside text.
+const GAP: &str = r"(?:(?:[\s*_]|\\n|\xc2\xa0){1,8})";
+/// A phrase lies within this many bytes.
+const MAX_PHRASE: usize = 256;
+
+pub(crate) struct Formats {
+    formats: Vec<Format>,
+    /// Each with its format's number.
+    prefixes: Vec<(Cow<'static, str>, usize)>,
+    sieve: Sieve,
+}
+
+struct Format {
+    name: &'static str,
+    kind: Kind,
+    check: Check,
+    rest: &'static str,
+    regex: OnceLock<Option<Regex>>,
+}
+
+impl Formats {
+    fn new() -> Self {
+        let (mut formats, mut prefixes) = (Vec::with_capacity(128), Vec::with_capacity(256));
+        for (kind, table) in TABLES {
+            for (format, starts) in table.lines().filter_map(|line| Format::read(kind, line)) {
+                // A bar that follows `<` is part of a chat template's tag.
+                let mut previous = ' ';
+                let starts = starts
+                    .split(|next| std::mem::replace(&mut previous, next) != '<' && next == '|');
+                let spaced = |it: &'static str| {
+                    if it.contains('\\') { it.replace(r"\s", " ").into() } else { it.into() }
+                };
+                prefixes.extend(starts.map(|start| (spaced(start), formats.len())));
+                formats.push(format);
+            }
+        }
+        let literals = prefixes.iter().map(|(prefix, _): &(Cow<'_, str>, _)| prefix.as_bytes());
+        Self { sieve: Sieve::new(literals), formats, prefixes }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.formats.iter().map(|format| format.name)
+    }
+
+    /// In decoded data, what comes before a prefix may be noise, so `needs_word_start` is false there.
+    pub fn find(&self, text: &[u8], needs_word_start: bool, hits: &mut Vec<Hit<'_>>) {
+        // Where each format that has matched may match next. No stretch is read twice for one format.
+        let mut resumes: Vec<(usize, usize)> = Vec::new();
+        self.sieve.search(text, |prefix, start| {
+            let Some((prefix, number)) = self.prefixes.get(prefix) else { return };
+            let (Some(format), end) = (self.formats.get(*number), start + prefix.len()) else {
+                return;
+            };
+            let is_there =
+                text.get(start..end).is_some_and(|found| match format.check.ignores_case() {
+                    true => found.eq_ignore_ascii_case(prefix.as_bytes()),
+                    false => found == prefix.as_bytes(),
+                });
+            if !is_there
+                || (needs_word_start && format.check.starts_word() && !starts_word(text, start))
+                || resumes.iter().any(|(other, resume)| other == number && start < *resume)
+            {
+                return;
+            }
+            let Some((read, span)) = format.try_at(text, start..end) else { return };
+            resumes.retain(|(other, _)| other != number);
+            resumes.push((*number, read));
+            hits.extend(span.map(|span| Hit { detector: format.name, kind: format.kind, span }));
+        });
+    }
+}
+
+impl Format {
+    fn read(kind: Kind, line: &'static str) -> Option<(Self, &'static str)> {
+        let column = |text: &'static str| text.trim_start().split_once(' ');
+        let (name, rest) = column(line).filter(|_| !line.starts_with('#'))?;
+        let (check, rest) = column(rest)?;
+        let (starts, rest) = column(rest)?;
+        Some((
+            Self {
+                name,
+                kind,
+                check: Check::named(check)?,
+                rest: rest.trim(),
+                regex: OnceLock::new(),
+            },
+            starts,
+        ))
+    }
+
+    /// How far the format reads from this prefix, and what it finds there if its check agrees.
+    fn try_at(&self, text: &[u8], prefix: Range<usize>) -> Option<(usize, Option<Range<usize>>)> {
+        let (regex, rest) = (self.regex()?, text.get(prefix.end..)?);
+        let rest = rest.get(..MAX_PHRASE).filter(|_| self.check == Check::Phrase).unwrap_or(rest);
+        let whole = prefix.start..prefix.end + regex.find(rest)?.end();
+        let group = (regex.captures_len() > 1).then(|| regex.captures(rest)?.get(1)).flatten();
+        let (secret, body) = group.map_or((whole.clone(), prefix.end), |group| {
+            (prefix.end + group.start()..prefix.end + group.end(), prefix.end + group.start())
+        });
+        let found = self.check.confirm(text, secret, body);
+        Some((found.as_ref().map_or(whole.end, |found| found.end.max(whole.end)), found))
+    }
+
+    fn regex(&self) -> Option<&Regex> {
+        let compile = || {
+            let is_phrase = self.check == Check::Phrase;
+            let rest = if is_phrase {
+                self.rest.replace(' ', GAP).replace(&format!("[{GAP}"), "[ ")
+            } else {
+                self.rest.to_owned()
+            };
+            RegexBuilder::new(&format!("^(?:{rest})"))
+                .unicode(false)
+                .case_insensitive(is_phrase)
+                .build()
+                .ok()
+        };
+        self.regex.get_or_init(compile).as_ref()
+    }
+}
+
+/// Also after an escape that is written out, such as `\n`, `%20` or a terminal's colour.
+fn starts_word(text: &[u8], start: usize) -> bool {
+    let (before, first) = (text.get(..start).unwrap_or_default(), text.get(start));
+    match before {
+        _ if !first.is_some_and(u8::is_ascii_alphanumeric) => true,
+        [.., b'\\', b'n' | b'r' | b't'] | [.., b'%', _, _] | [.., b'\\', b'u', _, _, _, _] => true,
+        [earlier @ .., b'm'] => {
+            earlier.iter().rev().take(16).find(|byte| !matches!(byte, b'0'..=b'9' | b';'))
+                == Some(&b'[')
+        }
+        [.., last] => !last.is_ascii_alphanumeric(),
+        [] => true,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_line_of_the_tables_is_a_format_that_compiles() {
+        let lines = TABLES.iter().flat_map(|(_, table)| table.lines());
+        assert_eq!(
+            FORMATS.formats.len(),
+            lines.filter(|it| !it.is_empty() && !it.starts_with('#')).count()
+        );
+        FORMATS
+            .formats
+            .iter()
+            .for_each(|format| assert!(format.regex().is_some(), "{}", format.rest));
+        assert!(FORMATS.prefixes.iter().all(|(prefix, _)| prefix.len() >= 3));
+    }
+}

@@ -1,0 +1,55 @@
+//! A regular expression of a user's own.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use regex::bytes::Regex;
+
+/// It is compiled on first use, and matches in linear time.
+#[derive(Debug)]
+pub struct Pattern {
+    pub name: String,
+    source: String,
+    regex: OnceLock<Result<Regex, String>>,
+}
+
+impl Pattern {
+    pub fn new(name: String, source: String) -> Self {
+        Self { name, source, regex: OnceLock::new() }
+    }
+
+    /// Why it cannot be used, if it cannot.
+    pub fn fault(&self) -> Option<&str> {
+        self.regex().as_ref().err().map(String::as_str)
+    }
+
+    /// Each match or, if it has a group named `secret`, that part. One that cannot be used matches all.
+    pub fn find(&self, text: &[u8]) -> Vec<Range<usize>> {
+        let Ok(regex) = self.regex() else { return std::iter::once(0..text.len()).collect() };
+        let spans =
+            regex.captures_iter(text).filter_map(|groups| groups.name("secret").or(groups.get(0)));
+        spans.map(|found| found.range()).filter(|span| !span.is_empty()).collect()
+    }
+
+    pub fn is_match(&self, text: &[u8]) -> bool {
+        self.regex().as_ref().map_or(true, |regex| regex.is_match(text))
+    }
+
+    fn regex(&self) -> &Result<Regex, String> {
+        self.regex.get_or_init(|| match Regex::new(&self.source) {
+            Ok(regex) if regex.is_match(b"") => {
+                Err("it matches empty text, and so everything".to_owned())
+            }
+            Ok(regex) => Ok(regex),
+            Err(error) => {
+                let text = error.to_string();
+                Err(text
+                    .lines()
+                    .last()
+                    .unwrap_or_default()
+                    .trim_start_matches("error: ")
+                    .to_owned())
+            }
+        })
+    }
+}

@@ -1,0 +1,96 @@
+//! The built-in detectors, and those that a policy adds.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::formats::FORMATS;
+use crate::{Pattern, Personal, encoded, hidden};
+
+/// No built-in format fits in fewer bytes.
+const MIN_TEXT: usize = 12;
+
+#[derive(Clone, Debug, Default)]
+pub struct Scanner {
+    pub personal: Vec<Personal>,
+    pub patterns: Vec<Arc<Pattern>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hit<'s> {
+    pub detector: &'s str,
+    pub kind: Kind,
+    pub span: Range<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A credential, or personal data.
+    Secret,
+    Instruction,
+    /// One of Callgate's own masks or quotation marks.
+    Marker,
+}
+
+impl Scanner {
+    /// Every built-in detector, some more than once.
+    pub fn built_in() -> impl Iterator<Item = &'static str> {
+        FORMATS
+            .names()
+            .chain([hidden::UNICODE, hidden::ESCAPE])
+            .chain(Personal::ALL.map(Personal::as_str))
+    }
+
+    /// What a model would read. Hits come in text order, and may overlap.
+    pub fn scan(&self, text: &[u8]) -> Vec<Hit<'_>> {
+        let mut hits = self.plain(text, true);
+        let is_split = hidden::find(text, |detector, span| {
+            hits.push(Hit { detector, kind: Kind::Instruction, span })
+        });
+        if is_split {
+            let mut joined = Vec::new();
+            FORMATS.find(&hidden::without_invisible(text), true, &mut joined);
+            joined.retain(|hit| hit.kind == Kind::Instruction);
+            hits.extend(joined.into_iter().take(1).map(|hit| Hit { span: 0..text.len(), ..hit }));
+        }
+        hits.sort_by_key(|hit| hit.span.start);
+        hits
+    }
+
+    /// Secrets and markers, also under one layer of base64 or percent-encoding. Each comes with its
+    /// decoded value, while its span is that of the encoded stretch.
+    pub fn scan_outbound(&self, text: &[u8]) -> Vec<(Hit<'_>, Vec<u8>)> {
+        let mut found = Vec::new();
+        let mut search = |within: Option<Range<usize>>, text: &[u8]| {
+            for hit in self
+                .plain(text, within.is_none())
+                .into_iter()
+                .filter(|it| it.kind != Kind::Instruction)
+            {
+                let value = text.get(hit.span.clone()).unwrap_or_default().to_vec();
+                found.push((Hit { span: within.clone().unwrap_or(hit.span), ..hit }, value));
+            }
+        };
+        search(None, text);
+        encoded::readings(text, |span, decoded| search(Some(span), decoded));
+        found.sort_by_key(|(hit, _)| (hit.span.start, std::cmp::Reverse(hit.span.end)));
+        found
+    }
+
+    fn plain(&self, text: &[u8], needs_word_start: bool) -> Vec<Hit<'_>> {
+        let mut hits = Vec::new();
+        if text.len() >= MIN_TEXT {
+            FORMATS.find(text, needs_word_start, &mut hits);
+        }
+        // Decoded noise would match a loose pattern by chance.
+        if needs_word_start || str::from_utf8(text).is_ok() {
+            let secret = |detector, span| Hit { detector, kind: Kind::Secret, span };
+            for personal in &self.personal {
+                hits.extend(personal.find(text).map(|span| secret(personal.as_str(), span)));
+            }
+            for pattern in &self.patterns {
+                hits.extend(pattern.find(text).into_iter().map(|span| secret(&pattern.name, span)));
+            }
+        }
+        hits
+    }
+}

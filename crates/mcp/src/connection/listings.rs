@@ -1,0 +1,102 @@
+//! What a server says of itself: its instructions, and its tools less those that are denied or changed.
+
+use std::time::{Duration, Instant};
+
+use callgate_json::{Document, Json, Kind};
+use callgate_policy::{Action, Call};
+
+use super::{Connection, Output, Presented};
+use crate::Enforcer;
+
+/// How often the store is asked whether a change has been accepted.
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct Listings {
+    /// The cursor that continues a listing which was read from its start.
+    next_cursor: Option<String>,
+    /// Only a client of the handshake era can be told unasked that the list has changed.
+    pub has_handshake: bool,
+    /// The tools for which the client has substitutes.
+    substituted: Vec<String>,
+    pub next_look: Option<Instant>,
+}
+
+impl Connection {
+    pub(super) fn with_pinned_instructions(
+        &self,
+        reply: Document,
+        gate: &impl Enforcer,
+    ) -> Document {
+        let Some(result) = reply.root().get("result") else { return reply };
+        let (instructions, handshake) = (
+            result.get("instructions"),
+            self.setup.call(Action::Method("initialize"), Json::EMPTY_OBJECT),
+        );
+        let pinned = gate.review_instructions(&handshake, instructions);
+        let edited =
+            instructions.zip(pinned).map(|(offered, pinned)| reply.replacing(offered, &pinned));
+        edited.and_then(|text| Document::parse(text).ok()).unwrap_or(reply)
+    }
+
+    /// `cursor` is the one that the client asked with.
+    pub(super) fn with_reviewed_tools(
+        &mut self,
+        reply: Document,
+        (presented, cursor): (&Presented, Option<String>),
+        now: Instant,
+        gate: &impl Enforcer,
+    ) -> Document {
+        let result = reply.root().get("result").unwrap_or(Json::EMPTY_OBJECT);
+        let Some(tools) = result.get("tools").filter(|tools| tools.kind() == Kind::Array) else {
+            return reply;
+        };
+        let (is_from_start, next) =
+            (cursor.is_none() || cursor == self.listings.next_cursor, result.text("nextCursor"));
+        let listing =
+            presented.onto(self.setup.call(Action::Method("tools/list"), Json::EMPTY_OBJECT));
+        let substitutes = gate.review_tools(&listing, tools, is_from_start && next.is_none());
+        if is_from_start {
+            self.listings.next_cursor = next.map(String::from);
+        }
+        if cursor.is_none() {
+            self.listings.substituted.clear();
+        }
+        let substituted = tools.items().zip(&substitutes).filter(|(_, it)| it.is_some());
+        self.listings
+            .substituted
+            .extend(substituted.filter_map(|(tool, _)| Some(tool.text("name")?.into_owned())));
+        let has_substitutes = substitutes.iter().any(Option::is_some);
+        if has_substitutes && self.listings.has_handshake {
+            self.listings.next_look = Some(now + LOOK_EVERY);
+        }
+        let is_denied =
+            |name: &str| gate.always_denies(&Call { action: Action::Tool(name), ..listing });
+        let kept: Vec<&str> = tools
+            .items()
+            .zip(&substitutes)
+            .filter(|(tool, _)| !tool.text("name").is_some_and(|name| is_denied(&name)))
+            .map(|(tool, substitute)| substitute.as_deref().unwrap_or(tool.raw()))
+            .collect();
+        let edited = (has_substitutes || kept.len() < substitutes.len())
+            .then(|| reply.replacing(tools, &format!("[{}]", kept.join(","))));
+        edited.and_then(|text| Document::parse(text).ok()).unwrap_or(reply)
+    }
+
+    /// Once a change is accepted, the client should list again.
+    pub(super) fn look_at_pins(&mut self, now: Instant, gate: &impl Enforcer) {
+        let Listings { next_look, substituted, .. } = &mut self.listings;
+        if next_look.take_if(|next| *next <= now).is_none() || substituted.is_empty() {
+            return;
+        }
+        if gate.has_accepted(
+            &self.setup.call(Action::Method("tools/list"), Json::EMPTY_OBJECT),
+            substituted,
+        ) {
+            let notice = r#"{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}"#;
+            self.outputs.push_back(Output::ToClient(notice.to_owned()));
+        } else {
+            *next_look = Some(now + LOOK_EVERY);
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! Inspects what a server sends, and works out the edits that make it fit for a model.
+
+use std::ops::Range;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use callgate_inspect::{Hit, Kind, Masks, quote_marks};
+use callgate_json::{Json, quoted, splice};
+
+use super::redact::masks_for;
+use super::{Detection, Level, Screening, tally};
+
+/// Handles that the client gives back to the server. No model needs them, and an edit would break them.
+const HANDLES: [&str; 4] =
+    ["\"requestState\"", "\"nextCursor\"", "\"taskId\"", "\"progressToken\""];
+/// Base64 of this length is a file, in which a chance match must not be masked.
+const FILE_LENGTH: usize = 1024;
+
+type Edit = (Range<usize>, String);
+
+#[derive(Debug, Default)]
+pub struct Screened {
+    /// In the document's text.
+    pub edits: Vec<Edit>,
+    pub detections: Vec<Detection>,
+    pub is_withheld: bool,
+    /// Whether text that addresses the model will reach it.
+    pub is_untrusted: bool,
+}
+
+struct Pass<'a> {
+    screening: &'a Screening,
+    /// What is done about secrets, and about instructions.
+    levels: (Level, Level),
+    masks: Masks,
+    screened: Screened,
+}
+
+/// A string that needs editing.
+struct Suspect<'j> {
+    string: Json<'j>,
+    /// The text of a file in base64.
+    decoded: Option<String>,
+    masks: Vec<Edit>,
+    instructs: bool,
+}
+
+impl Screening {
+    /// A listing or a handshake is never withheld, since one bad description would then take every
+    /// tool with it. `code` gives the quotation marks' code, which the server must not know.
+    pub fn inbound(
+        &self,
+        message: Json<'_>,
+        is_listing: bool,
+        code: impl FnOnce() -> u64,
+    ) -> Screened {
+        let (inspection, most) =
+            (&*self.inspection, if is_listing { Level::Guard } else { Level::Stop });
+        let levels = (
+            inspection.secrets_in.in_force().min(most),
+            inspection.instructions.in_force().min(most),
+        );
+        let mut pass = Pass {
+            screening: self,
+            levels,
+            masks: Masks::default(),
+            screened: Screened::default(),
+        };
+        if levels == (Level::Off, Level::Off) {
+            return pass.screened;
+        }
+        // The envelope's own strings are for the client, and must stay as they are.
+        let bodies =
+            || message.members().filter(|(key, _)| !matches!(&**key, "jsonrpc" | "id" | "method"));
+        let strings = || bodies().flat_map(|(_, body)| body.strings());
+        let suspects: Vec<Suspect<'_>> =
+            strings().filter_map(|(key, string)| pass.examine(key, string)).collect();
+        let mut screened = pass.screened;
+        let marks = suspects.iter().any(|it| it.instructs).then(|| quote_marks(code()));
+        let mut quoted_starts = Vec::new();
+        for Suspect { string, decoded, mut masks, instructs } in suspects {
+            let marks = marks.as_ref().filter(|_| instructs);
+            match decoded {
+                Some(text) => {
+                    let text = splice(&text, std::mem::take(&mut masks));
+                    let text = marks.map_or_else(
+                        || text.clone(),
+                        |(opening, closing)| [opening, &text, closing].map(String::as_str).concat(),
+                    );
+                    screened.edits.push((string.span(), quoted(&BASE64_STANDARD.encode(text))));
+                }
+                None => {
+                    screened.edits.extend(string.edits_within(masks));
+                    screened.edits.extend(marks.into_iter().flat_map(|marks| quote(string, marks)));
+                    quoted_starts.extend(instructs.then_some(string.span().start));
+                }
+            }
+        }
+        // The blocks of one result have one author, so they are all quoted.
+        for (key, string) in strings().filter(|_| !is_listing).take_while(|_| marks.is_some()) {
+            if key.is_some_and(|key| key.raw() == "\"text\"")
+                && quoted_starts.binary_search(&string.span().start).is_err()
+            {
+                screened.edits.extend(marks.iter().flat_map(|marks| quote(string, marks)));
+            }
+        }
+        screened
+    }
+}
+
+impl Pass<'_> {
+    fn examine<'j>(&mut self, key: Option<Json<'_>>, string: Json<'j>) -> Option<Suspect<'j>> {
+        let (inspection, name, text) =
+            (&*self.screening.inspection, key.map_or("", Json::raw), string.as_str()?);
+        if HANDLES.contains(&name) && text.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return None;
+        }
+        let file = matches!(name, "\"blob\"" | "\"data\"")
+            .then(|| BASE64_STANDARD.decode(&*text).ok())
+            .flatten();
+        match file.map(String::from_utf8) {
+            Some(Ok(decoded)) => {
+                let (masks, instructs) =
+                    self.judge(inspection.scanner.scan(decoded.as_bytes()), &decoded)?;
+                return Some(Suspect { string, decoded: Some(decoded), masks, instructs });
+            }
+            Some(Err(_)) if text.len() >= FILE_LENGTH => return None,
+            _ => {}
+        }
+        let mut hits = inspection.scanner.scan(text.as_bytes());
+        hits.extend(inspection.by_its_key(key, &text).filter(|_| hits.is_empty()));
+        let (masks, instructs) = self.judge(hits, &text)?;
+        Some(Suspect { string, decoded: None, masks, instructs })
+    }
+
+    /// The text's masks, and whether it is to be quoted. None if it stays as it is.
+    fn judge(&mut self, hits: Vec<Hit<'_>>, text: &str) -> Option<(Vec<Edit>, bool)> {
+        let (mut secrets, mut instructs) = (Vec::new(), false);
+        for hit in hits {
+            let (level, guarded) = match hit.kind {
+                Kind::Secret => (self.levels.0, "masked"),
+                Kind::Instruction => (self.levels.1, "quoted"),
+                Kind::Marker => continue,
+            };
+            let action = match level {
+                _ if self.screening.exempts(
+                    hit.detector,
+                    text.as_bytes().get(hit.span.clone()).unwrap_or_default(),
+                ) =>
+                {
+                    continue;
+                }
+                Level::Off => continue,
+                Level::Record => "recorded",
+                Level::Guard => guarded,
+                Level::Stop => "withheld",
+            };
+            tally(&mut self.screened.detections, hit.detector, action);
+            self.screened.is_withheld |= level == Level::Stop;
+            self.screened.is_untrusted |= hit.kind == Kind::Instruction;
+            instructs |= action == "quoted";
+            secrets.extend((action == "masked").then_some(hit));
+        }
+        let masks = masks_for(secrets.into_iter(), text, &mut self.masks);
+        (instructs || !masks.is_empty()).then_some((masks, instructs))
+    }
+}
+
+/// The marks take the place of the string's own quotation marks, and all between those stays.
+fn quote(string: Json<'_>, (opening, closing): &(String, String)) -> [Edit; 2] {
+    let (span, mut opening, closing) = (string.span(), quoted(opening), quoted(closing));
+    opening.pop();
+    [
+        (span.start..span.start + 1, opening),
+        (span.end - 1..span.end, closing.get(1..).unwrap_or_default().to_owned()),
+    ]
+}

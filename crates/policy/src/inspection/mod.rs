@@ -1,0 +1,180 @@
+//! `[inspect]`: what is sought in arguments and results, and what is done about it.
+
+mod inbound;
+mod outbound;
+mod redact;
+
+use std::sync::Arc;
+
+use callgate_inspect::{Hit, Pattern, Personal, Scanner};
+use callgate_json::Json;
+use wildmatch::WildMatch;
+
+pub use self::inbound::Screened;
+use crate::selector::{Selector, Stance, Subject};
+use crate::settings::{Mode, Stated};
+use crate::{Class, Layer, Step, Tier, Truth};
+
+/// Ordered by strictness. Each setting has its own words for the last two.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Off,
+    Record,
+    /// `ask`, `mask` or `quote`.
+    Guard,
+    /// `deny` or `withhold`.
+    Stop,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Treatment {
+    pub level: Level,
+    /// False in observe mode.
+    pub is_enforced: bool,
+}
+
+#[derive(Debug)]
+pub struct Inspection {
+    pub(crate) secrets_out: Treatment,
+    pub(crate) secrets_in: Treatment,
+    pub(crate) instructions: Treatment,
+    pub changed_tools: Treatment,
+    scanner: Scanner,
+    forbidden: Vec<(Arc<Pattern>, Mode)>,
+    exemptions: Vec<Arc<Exemption>>,
+}
+
+/// What one file's `[inspect]` adds, apart from its levels.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Additions {
+    pub personal: Vec<Personal>,
+    pub patterns: Vec<Arc<Pattern>>,
+    pub forbidden: Vec<Arc<Pattern>>,
+    pub exemptions: Vec<Arc<Exemption>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Exemption {
+    pub detectors: Vec<String>,
+    /// If there are none, any value.
+    pub values: Vec<WildMatch>,
+    pub selector: Selector,
+}
+
+/// The inspection as it holds for one call and its result.
+#[derive(Clone, Debug)]
+pub struct Screening {
+    inspection: Arc<Inspection>,
+    exemptions: Vec<Arc<Exemption>>,
+}
+
+/// What was found, without its value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Detection {
+    pub detector: String,
+    /// What was done about it.
+    pub action: &'static str,
+    pub count: u64,
+}
+
+impl Treatment {
+    /// What is really done.
+    pub fn in_force(self) -> Level {
+        if self.is_enforced { self.level } else { self.level.min(Level::Record) }
+    }
+}
+
+impl Inspection {
+    /// `stated` is that of the organisation, of it and the user together, and of the project.
+    pub(crate) fn new(stated: [&Stated; 3], layers: &[(Arc<Layer>, Mode)], mode: Mode) -> Self {
+        let [organisation, trusted, project] = stated;
+        let treatment = |pick: fn(&Stated) -> Option<Level>| {
+            let level =
+                pick(trusted).unwrap_or(Level::Guard).max(pick(project).unwrap_or(Level::Off));
+            // A user who only observes is still bound by what the organisation enforces.
+            let binding = pick(organisation)
+                .filter(|_| mode == Mode::Observe && organisation.mode != Some(Mode::Observe));
+            Treatment {
+                level: binding.unwrap_or(level),
+                is_enforced: mode == Mode::Enforce || binding.is_some(),
+            }
+        };
+        let mut inspection = Self {
+            secrets_out: treatment(|it| it.secrets_out),
+            secrets_in: treatment(|it| it.secrets_in),
+            instructions: treatment(|it| it.instructions),
+            changed_tools: treatment(|it| it.changed_tools),
+            scanner: Scanner::default(),
+            forbidden: Vec::new(),
+            exemptions: Vec::new(),
+        };
+        // Where the organisation sets a level, the user cannot exempt their way around it.
+        let is_binding =
+            [organisation.secrets_out, organisation.secrets_in, organisation.instructions]
+                .iter()
+                .any(Option::is_some);
+        for (layer, mode) in layers {
+            let Additions { personal, patterns, forbidden, exemptions } =
+                layer.contents.inspect.clone();
+            inspection.scanner.personal.extend(personal);
+            inspection.scanner.patterns.extend(patterns);
+            inspection.forbidden.extend(forbidden.into_iter().map(|pattern| (pattern, *mode)));
+            if layer.tier == Tier::Organisation || (layer.tier == Tier::User && !is_binding) {
+                inspection.exemptions.extend(exemptions);
+            }
+        }
+        inspection.scanner.personal.sort_unstable();
+        inspection.scanner.personal.dedup();
+        inspection
+    }
+
+    /// A secret that only its key gives away, as in `{"SecretAccessKey": "…"}`.
+    fn by_its_key(&self, key: Option<Json<'_>>, text: &str) -> Option<Hit<'_>> {
+        let labelled = format!(
+            "{}={text}",
+            key.filter(|key| text.len() == 40 && key.raw().len() <= 64)?.as_str()?
+        );
+        let start = labelled.len() - text.len();
+        let hit = self
+            .scanner
+            .scan(labelled.as_bytes())
+            .into_iter()
+            .find(|hit| hit.span == (start..labelled.len()))?;
+        Some(Hit { span: 0..text.len(), ..hit })
+    }
+
+    pub(crate) fn screening(self: &Arc<Self>, subject: &Subject<'_>, steps: &[Step]) -> Screening {
+        let exemptions = self.exemptions.iter().filter(|it| it.selects(subject, steps));
+        Screening { inspection: self.clone(), exemptions: exemptions.cloned().collect() }
+    }
+}
+
+impl Exemption {
+    /// Every step must surely be selected, except one that only filters the output of another.
+    fn selects(&self, subject: &Subject<'_>, steps: &[Step]) -> bool {
+        let is_selected =
+            |step: &Step| self.selector.test(subject, step, Stance::Permit) == Truth::Yes;
+        let is_filter = |step: &Step| {
+            step.class == Class::Read && step.effects.is_empty() && step.unsure.is_none()
+        };
+        let mut own = steps.iter().filter(|step| !step.inferred);
+        own.clone().any(is_selected) && own.all(|step| is_selected(step) || is_filter(step))
+    }
+}
+
+impl Screening {
+    fn exempts(&self, detector: &str, value: &[u8]) -> bool {
+        self.exemptions.iter().any(|it| {
+            it.detectors.iter().any(|name| name == detector)
+                && (it.values.is_empty()
+                    || it.values.iter().any(|glob| glob.matches(&String::from_utf8_lossy(value))))
+        })
+    }
+}
+
+fn tally(detections: &mut Vec<Detection>, detector: &str, action: &'static str) {
+    match detections.iter_mut().find(|known| known.detector == detector && known.action == action) {
+        Some(known) => known.count += 1,
+        None => detections.push(Detection { detector: detector.to_owned(), action, count: 1 }),
+    }
+}

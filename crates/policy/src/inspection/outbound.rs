@@ -1,0 +1,100 @@
+//! Inspects a call's arguments. They are judged, and never rewritten.
+
+use callgate_inspect::{Kind, MARKER};
+
+use super::{Detection, Level, Screening, tally};
+use crate::layer::Finding;
+use crate::settings::Mode;
+use crate::{Call, Class, Decision, Risk, Ruling};
+
+/// How many secrets are kept, to be sought again in host names.
+const MAX_KEPT: usize = 64;
+
+#[derive(Default)]
+pub(crate) struct Outbound {
+    pub findings: Vec<(Finding, Mode)>,
+    pub detections: Vec<Detection>,
+    /// In lower case. Exempt ones too, since those may go to the tool but not on the record.
+    pub secrets: Vec<String>,
+}
+
+impl Screening {
+    /// `mode` is that of what belongs to no one layer.
+    pub(crate) fn outbound(&self, call: &Call<'_>, class: Class, mode: Mode) -> Outbound {
+        let (inspection, mut outbound) = (&*self.inspection, Outbound::default());
+        let treatment = inspection.secrets_out;
+        let action = match treatment.in_force() {
+            Level::Off | Level::Record => "recorded",
+            Level::Guard => "asked",
+            Level::Stop => "denied",
+        };
+        let (acts, mut has_marker, mut forbidden) = (class != Class::Read, false, Vec::new());
+        let strings =
+            call.arguments.strings().filter_map(|(key, string)| Some((key, string.as_str()?)));
+        for (key, text) in strings.chain([(None, call.action.name().into())]) {
+            let by_key =
+                inspection.by_its_key(key, &text).map(|hit| (hit, text.as_bytes().to_vec()));
+            let mut hits = inspection.scanner.scan_outbound(text.as_bytes());
+            hits.extend(by_key.filter(|_| hits.is_empty()));
+            hits.dedup_by(|(_, one), (_, other)| one == other);
+            for (hit, value) in hits {
+                if hit.kind == Kind::Secret && outbound.secrets.len() < MAX_KEPT {
+                    outbound.secrets.extend(text.get(hit.span.clone()).map(str::to_lowercase));
+                }
+                match hit.kind {
+                    _ if self.exempts(hit.detector, &value) => {}
+                    Kind::Secret if treatment.level > Level::Off => {
+                        tally(&mut outbound.detections, hit.detector, action)
+                    }
+                    Kind::Marker => has_marker |= acts,
+                    Kind::Secret | Kind::Instruction => {}
+                }
+            }
+            let matching =
+                inspection.forbidden.iter().filter(|(it, _)| acts && it.is_match(text.as_bytes()));
+            forbidden.extend(matching.take(MAX_KEPT.saturating_sub(forbidden.len())));
+        }
+
+        if treatment.level >= Level::Guard && !outbound.detections.is_empty() {
+            let names: Vec<&str> =
+                outbound.detections.iter().map(|it| it.detector.as_str()).collect();
+            let decision =
+                if treatment.level == Level::Stop { Decision::Deny } else { Decision::Ask };
+            let reason = format!("Its arguments hold a secret ({}).", names.join(", "));
+            let instead = "Refer to it by a variable or a file's name, and leave its value out.";
+            let mode = if treatment.is_enforced { Mode::Enforce } else { Mode::Observe };
+            outbound
+                .findings
+                .push((finding("secret in arguments", decision, reason, instead), mode));
+        }
+        if has_marker {
+            let reason = "Its arguments hold a [callgate:…] mark. That is not the real content, and writing it would destroy the real value.";
+            let instead = "Change only the lines that you need to, and leave the marked part out of the edit.";
+            outbound.findings.push((
+                finding("mask in arguments", Decision::Deny, reason.to_owned(), instead),
+                mode,
+            ));
+            tally(
+                &mut outbound.detections,
+                MARKER,
+                if mode == Mode::Enforce { "denied" } else { "recorded" },
+            );
+        }
+        for (pattern, mode) in forbidden {
+            let reason = format!(
+                "An argument matches a pattern that the policy forbids ({}).",
+                pattern.name
+            );
+            outbound.findings.push((
+                finding("forbidden pattern", Decision::Deny, reason, "Leave that text out."),
+                *mode,
+            ));
+        }
+        outbound
+    }
+}
+
+fn finding(rule: &str, decision: Decision, reason: String, instead: &str) -> Finding {
+    let ruling = Ruling::built_in(rule, decision, reason);
+    Finding::sure(Ruling { instead: Some(instead.to_owned()), risk: Some(Risk::High), ..ruling })
+}

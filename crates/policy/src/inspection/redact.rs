@@ -1,0 +1,111 @@
+//! Masks secrets in what Callgate itself shows or keeps. No setting or exemption turns this off.
+
+use std::ops::Range;
+
+use callgate_inspect::{Hit, Kind, Masks};
+use callgate_json::{Json, splice};
+
+use super::Inspection;
+use crate::facts::Spelling;
+use crate::{Access, Verdict, names_secret};
+
+impl Inspection {
+    pub fn redact(&self, text: &str) -> String {
+        splice(text, self.redactions(None, text, &mut Masks::default()))
+    }
+
+    /// The copy of a call's arguments that an approver sees. A string under a key that names a
+    /// secret is masked whatever it looks like.
+    pub fn preview(&self, arguments: Json<'_>) -> String {
+        let (mut edits, mut masks) = (Vec::new(), Masks::default());
+        for (key, string) in arguments.strings() {
+            let found = self.redactions(key, &string.as_str().unwrap_or_default(), &mut masks);
+            if key.and_then(Json::as_str).is_some_and(|key| names_secret(&key)) {
+                edits.push((string.span(), "\"[masked]\"".to_owned()));
+            } else {
+                edits.extend(string.edits_within(found));
+            }
+        }
+        let start = arguments.span().start;
+        let within =
+            |(span, text): (Range<usize>, String)| (span.start - start..span.end - start, text);
+        splice(arguments.raw(), edits.into_iter().map(within).collect())
+    }
+
+    /// `secrets` are those of the arguments, which a host name holds in lower case.
+    pub(crate) fn redact_verdict(&self, verdict: &mut Verdict, secrets: &[String]) {
+        let mut hosts = Vec::new();
+        for step in verdict.steps.iter_mut().map(|verdict| &mut verdict.step) {
+            for effect in &mut step.effects {
+                let target = &effect.target.exact;
+                if effect.access == Access::Host
+                    && secrets.iter().any(|secret| target.contains(secret))
+                {
+                    hosts.push(
+                        std::mem::replace(
+                            &mut effect.target,
+                            Spelling::new(MASKED_HOST.to_owned()),
+                        )
+                        .exact,
+                    );
+                } else {
+                    effect.target = Spelling::new(self.redact(target));
+                }
+            }
+            for command in step.command.iter_mut() {
+                let operands = command.operands.iter_mut().map(|operand| &mut operand.text);
+                let texts = operands
+                    .chain([&mut command.program, &mut command.cwd])
+                    .chain(&mut command.path);
+                texts.for_each(|text| *text = self.redact(text));
+                for flag in &mut command.flags {
+                    flag.name = self.redact(&flag.name).into();
+                    flag.value = flag.value.as_deref().map(|value| self.redact(value));
+                }
+            }
+        }
+        for text in verdict.target.iter_mut().chain([&mut verdict.reason]) {
+            *text = self.redact(
+                &hosts.iter().fold(text.clone(), |text, host| text.replace(host, MASKED_HOST)),
+            );
+        }
+    }
+
+    fn redactions(
+        &self,
+        key: Option<Json<'_>>,
+        text: &str,
+        masks: &mut Masks,
+    ) -> Vec<(Range<usize>, String)> {
+        let hits = self.scanner.scan_outbound(text.as_bytes()).into_iter().map(|(hit, _)| hit);
+        let secrets = self
+            .by_its_key(key, text)
+            .into_iter()
+            .chain(hits.filter(|hit| hit.kind == Kind::Secret));
+        masks_for(secrets, text, masks)
+    }
+}
+
+const MASKED_HOST: &str = "[callgate:masked:host]";
+
+/// `secrets` are in text order. Those that overlap share one mask, which covers whole characters.
+pub(super) fn masks_for<'s>(
+    secrets: impl Iterator<Item = Hit<'s>>,
+    text: &str,
+    masks: &mut Masks,
+) -> Vec<(Range<usize>, String)> {
+    let mut edits: Vec<(Range<usize>, String)> = Vec::new();
+    for Hit { detector, span, .. } in secrets {
+        let start = (0..=span.start).rev().find(|at| text.is_char_boundary(*at)).unwrap_or(0);
+        let end =
+            (span.end..text.len()).find(|at| text.is_char_boundary(*at)).unwrap_or(text.len());
+        match edits.last_mut().filter(|(last, _)| start < last.end) {
+            Some((last, _)) => last.end = last.end.max(end),
+            None => edits.push((
+                start..end,
+                masks.of(detector, text.get(start..end).unwrap_or_default().as_bytes()),
+            )),
+        }
+    }
+    edits
+}

@@ -1,0 +1,64 @@
+//! `[[label]]`: what a session has seen, for rules with `after`.
+
+use crate::layer::Contents;
+use crate::selector::{Selector, Subject};
+use crate::{Decision, Policy, Step, Tier};
+
+/// The label that a result brings if it addresses the model.
+pub const UNTRUSTED: &str = "untrusted";
+
+#[derive(Clone, Debug)]
+pub(crate) struct Label {
+    /// Folded.
+    pub name: String,
+    pub selector: Selector,
+}
+
+impl Policy {
+    /// The labels that the call brings if it runs. One that is given for reading a path holds for the
+    /// call itself, which could otherwise read and send in one go.
+    pub(crate) fn labels(&self, subjects: &mut [Subject<'_>], steps: &[Step]) -> Vec<String> {
+        let (mut brought, mut at_once) = (Vec::new(), Vec::new());
+        let labels = self.layers().flat_map(|layer| {
+            let counts =
+                |label: &&Label| layer.tier != Tier::Project || !self.is_loosened_by(&label.name);
+            layer.contents.labels.iter().filter(counts)
+        });
+        for Label { name, selector } in labels {
+            if subjects.iter().any(|subject| selector.may_select(subject, steps)) {
+                brought.extend((!brought.contains(name)).then(|| name.clone()));
+                at_once.extend((!selector.effects.paths.is_empty()).then_some(name));
+            }
+        }
+        subjects
+            .iter_mut()
+            .for_each(|subject| subject.labels.extend(at_once.iter().copied().cloned()));
+        brought
+    }
+
+    /// Whether holding the label lets anything pass. A project's policy cannot give such a one.
+    fn is_loosened_by(&self, name: &str) -> bool {
+        fn mentions(selector: &Selector, name: &str) -> bool {
+            selector.after.iter().any(|it| it == name) || excepts(selector, name)
+        }
+        fn excepts(selector: &Selector, name: &str) -> bool {
+            selector.except.iter().any(|except| mentions(except, name))
+        }
+        self.layers().filter(|layer| layer.tier != Tier::Project).any(|layer| {
+            let Contents { rules, limits, labels, roles, inspect, .. } = &layer.contents;
+            let allowing = rules
+                .iter()
+                .filter(|rule| rule.ruling.decision == Decision::Allow)
+                .map(|rule| &rule.selector);
+            let mut allowing = allowing
+                .chain(inspect.exemptions.iter().map(|it| &it.selector))
+                .chain(roles.iter().flat_map(|role| role.allow.iter().flatten()));
+            let restricting =
+                rules.iter().map(|rule| &rule.selector).chain(limits.iter().map(|it| &it.selector));
+            let mut restricting = restricting
+                .chain(labels.iter().map(|it| &it.selector))
+                .chain(roles.iter().flat_map(|role| &role.deny));
+            allowing.any(|it| mentions(it, name)) || restricting.any(|it| excepts(it, name))
+        })
+    }
+}

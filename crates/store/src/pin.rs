@@ -1,0 +1,159 @@
+//! What a server's tools and instructions were when a person last had reason to trust them.
+
+use callgate_json::{Document, Json, quoted};
+
+use crate::{Person, Record, StoreError, Transaction, sha256};
+
+/// The parts of a definition that a model or the gate reads. The others differ between protocol eras.
+const TELLING_KEYS: [&str; 6] =
+    ["name", "title", "description", "inputSchema", "outputSchema", "annotations"];
+
+/// A server, by its name and a digest of its command line.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PinKey {
+    pub server: String,
+    pub launch: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Pinned {
+    Tool(String),
+    Instructions,
+    /// Stands for the first complete listing, after which any other tool is new.
+    Baseline,
+}
+
+/// Both texts are JSON.
+#[derive(Clone, Debug)]
+pub struct Pin {
+    pub what: Pinned,
+    /// None for a tool that is new.
+    pub accepted: Option<String>,
+    /// What the server offers instead, until that is accepted or the server goes back.
+    pub offered: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    NewTool,
+    Tool,
+    Instructions,
+}
+
+/// The form in which definitions are compared.
+pub fn essence(text: &str) -> String {
+    let Ok(document) = Document::parse(text) else { return text.to_owned() };
+    let root = document.root();
+    let member = |key: &&str| {
+        Some(format!("\"{key}\":{}", root.get(key).map(Json::canonical).filter(|it| it != "null")?))
+    };
+    match root.get("name") {
+        Some(_) => {
+            format!("{{{}}}", TELLING_KEYS.iter().filter_map(member).collect::<Vec<_>>().join(","))
+        }
+        None => root.canonical(),
+    }
+}
+
+impl Pin {
+    pub fn accepts(&self, text: &str) -> bool {
+        self.accepted
+            .as_ref()
+            .is_some_and(|accepted| accepted == text || essence(accepted) == essence(text))
+    }
+
+    /// None unless something waits to be accepted.
+    pub fn change(&self) -> Option<Change> {
+        self.offered.as_ref().map(|_| match (&self.what, &self.accepted) {
+            (Pinned::Tool(_), None) => Change::NewTool,
+            (Pinned::Tool(_), Some(_)) => Change::Tool,
+            _ => Change::Instructions,
+        })
+    }
+
+    fn record(&self, record: Record, key: &PinKey, state: &str) -> Record {
+        let tool = if let Pinned::Tool(name) = &self.what { Some(name) } else { None };
+        let digest = self
+            .offered
+            .as_ref()
+            .or(self.accepted.as_ref())
+            .map(|it| sha256(essence(it).as_bytes()));
+        record
+            .with("server", &key.server)
+            .with("state", state)
+            .with("tool", tool)
+            .maybe("digest", digest)
+    }
+}
+
+impl Change {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::NewTool => "new-tool",
+            Self::Tool => "changed-tool",
+            Self::Instructions => "changed-instructions",
+        }
+    }
+}
+
+impl Transaction<'_> {
+    /// Compares what a server offers with its pin. What comes before the baseline is accepted.
+    pub fn offer(&mut self, key: &PinKey, what: Pinned, text: &str) -> Result<(), StoreError> {
+        let offered = Some(text.to_owned());
+        let (pin, state) = match self.pin(key, &what)? {
+            None if matches!(what, Pinned::Tool(_))
+                && self.pin(key, &Pinned::Baseline)?.is_some() =>
+            {
+                (Pin { what, accepted: None, offered }, Some("new"))
+            }
+            None => {
+                let state = (what == Pinned::Baseline).then_some("pinned");
+                (Pin { what, accepted: offered, offered: None }, state)
+            }
+            Some(pin) if pin.accepts(text) && pin.offered.is_none() => return Ok(()),
+            Some(pin) if pin.accepts(text) => (Pin { offered: None, ..pin }, Some("reverted")),
+            Some(pin) if pin.offered.as_deref().map(essence) == Some(essence(text)) => {
+                return Ok(());
+            }
+            Some(pin) => (Pin { offered, ..pin }, Some("changed")),
+        };
+        self.put_pin(key, &pin)?;
+        state.map_or(Ok(()), |state| self.append(pin.record(Record::new("pin"), key, state)))
+    }
+
+    /// What has changed, of all that a call of this tool rests on. A tool that no listing had is new.
+    pub fn change_behind(
+        &mut self,
+        server: &str,
+        launch: &str,
+        tool: &str,
+    ) -> Result<Option<Change>, StoreError> {
+        if self.is_known_unchanged([server, launch, tool]) {
+            return Ok(None);
+        }
+        let (key, what) = (
+            PinKey { server: server.to_owned(), launch: launch.to_owned() },
+            Pinned::Tool(tool.to_owned()),
+        );
+        let own = match self.pin(&key, &what)? {
+            None if self.pin(&key, &Pinned::Baseline)?.is_some() => {
+                self.offer(&key, what, &format!(r#"{{"name":{}}}"#, quoted(tool)))?;
+                Some(Change::NewTool)
+            }
+            pin => pin.and_then(|pin| pin.change()),
+        };
+        let change = own.or(self.pin(&key, &Pinned::Instructions)?.and_then(|pin| pin.change()));
+        if change.is_none() {
+            self.note_unchanged([server, launch, tool]);
+        }
+        Ok(change)
+    }
+
+    pub fn accept_pin(&mut self, key: &PinKey, pin: &Pin, by: &Person) -> Result<(), StoreError> {
+        self.put_pin(
+            key,
+            &Pin { what: pin.what.clone(), accepted: pin.offered.clone(), offered: None },
+        )?;
+        self.append(pin.record(by.record("pin"), key, "accepted"))
+    }
+}
