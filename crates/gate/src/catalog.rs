@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use callgate_json::{Document, Json};
+use callgate_json::Document;
 use callgate_policy::{Action, Call, Class, annotated_class};
 use callgate_store::{Store, StoreError};
 
@@ -16,18 +16,23 @@ const MAX_CACHED: usize = 10_000;
 pub(crate) struct Catalog(HashMap<[String; 3], Option<Class>>);
 
 impl Catalog {
-    pub fn remember(&mut self, store: &mut Store, listing: &Call<'_>, tools: Json<'_>) {
+    /// `tools` are names with their definitions.
+    pub fn remember(&mut self, store: &mut Store, listing: &Call<'_>, tools: &[(&str, &str)]) {
         let (caller, tenant, server) =
             (listing.caller, listing.caller.tenant.as_str(), listing.server);
-        let named = || tools.items().filter_map(|tool| Some((tool.text("name")?, tool)));
-        self.0.extend(named().map(|(name, tool)| {
-            ([tenant, server, &name].map(str::to_owned), annotated_class(tool))
-        }));
+        if tools.is_empty() {
+            return;
+        }
+        self.0.extend(
+            tools
+                .iter()
+                .map(|(name, text)| ([tenant, server, name].map(str::to_owned), class(text))),
+        );
         // This process knows the tools either way, and its next call reports a broken store.
         let _ = store.write(tenant, |store| {
             // So that a person can find the session, and start a workflow, before its first call.
             store.enter_session(&caller.session, &caller.agent, listing.project_or_cwd())?;
-            named().try_for_each(|(name, tool)| store.keep_tool(server, &name, tool.raw()))
+            tools.iter().try_for_each(|(name, text)| store.keep_tool(server, name, text))
         });
     }
 
@@ -45,10 +50,14 @@ impl Catalog {
             Err(StoreError::Missing(_)) => None,
             store => store?.tool(call.server, tool)?,
         };
-        let class = definition.and_then(|text| annotated_class(Document::parse(text).ok()?.root()));
+        let class = definition.as_deref().and_then(class);
         if self.0.len() < MAX_CACHED && tool.len() <= 256 {
             self.0.insert(key, class);
         }
         Ok(class)
     }
+}
+
+fn class(definition: &str) -> Option<Class> {
+    annotated_class(Document::parse(definition).ok()?.root())
 }

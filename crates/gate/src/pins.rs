@@ -1,6 +1,6 @@
 //! Holds a server to the tools and instructions that it first showed.
 
-use callgate_json::{Json, quoted};
+use callgate_json::{Document, Json, quoted};
 use callgate_policy::{Action, Call, Decision, Level, Ruling};
 use callgate_store::{Change, Pin, PinKey, Pinned, Reader, StoreError, Transaction};
 
@@ -36,13 +36,11 @@ impl Gate {
         tools: Json<'_>,
         completes: bool,
     ) -> Vec<Option<String>> {
-        let inner = &mut *self.lock();
-        inner.catalog.remember(&mut inner.store, listing, tools);
         let name =
             |tool: Json<'_>| Pinned::Tool(tool.text("name").unwrap_or_default().into_owned());
-        let items = tools.items().map(|tool| (name(tool), tool.raw().to_owned()));
-        let items = items.chain(completes.then(|| (Pinned::Baseline, "true".to_owned())));
-        let mut shown = inner.review(&self.config, listing, items.collect());
+        let items = tools.items().map(|tool| (name(tool), tool));
+        let items = items.chain(completes.then_some((Pinned::Baseline, Json::EMPTY_OBJECT)));
+        let mut shown = self.lock().review(&self.config, listing, items);
         shown.resize(tools.items().count(), None);
         shown
     }
@@ -53,9 +51,10 @@ impl Gate {
         handshake: &Call<'_>,
         instructions: Option<Json<'_>>,
     ) -> Option<String> {
-        let text = instructions.filter(|it| it.raw() != "null").map_or("\"\"", Json::raw);
+        let none = Document::parse("\"\"").ok()?;
+        let text = instructions.filter(|it| it.raw() != "null").unwrap_or(none.root());
         self.lock()
-            .review(&self.config, handshake, vec![(Pinned::Instructions, text.to_owned())])
+            .review(&self.config, handshake, [(Pinned::Instructions, text)].into_iter())
             .pop()?
     }
 
@@ -69,26 +68,42 @@ impl Gate {
 }
 
 impl Inner {
-    fn review(
+    /// What is stored and compared has its secrets masked.
+    fn review<'j>(
         &mut self,
         config: &Config,
         call: &Call<'_>,
-        items: Vec<(Pinned, String)>,
+        items: impl Iterator<Item = (Pinned, Json<'j>)>,
     ) -> Vec<Option<String>> {
         let tenant = &call.caller.tenant;
-        let version = self.policy(config, tenant, call.project);
-        let level =
-            version.map_or(Level::Guard, |it| it.policy.inspection().changed_tools.in_force());
+        // With no valid policy, the whole message is withheld.
+        let Ok(version) = self.policy(config, tenant, call.project) else { return Vec::new() };
+        let inspection = version.policy.inspection();
+        let items = items.map(|(what, text)| (what, inspection.preview(text))).collect();
+        let (offer, level) = (
+            Offer { tenant: tenant.clone(), key: key(call), items },
+            inspection.changed_tools.in_force(),
+        );
+        let tools = offer.items.iter().filter_map(|(what, text)| {
+            if let Pinned::Tool(name) = what { Some((name.as_str(), text.as_str())) } else { None }
+        });
+        self.catalog.remember(&mut self.store, call, &tools.collect::<Vec<_>>());
         if level == Level::Off {
             return Vec::new();
         }
-        let offer = Offer { tenant: tenant.clone(), key: key(call), items };
-        let saved = self.store.write(tenant, |store| offer.save(store));
-        let shown = self.store.read(tenant).and_then(|store| offer.substitutes(&store));
-        if saved.is_err() && self.unsaved.0.len() < MAX_UNSAVED {
-            self.unsaved.0.push(offer);
+        let saved = self.store.write(tenant, |store| {
+            self.unsaved.save(tenant, store).and_then(|()| offer.save(store))
+        });
+        let shown = match self.store.read(tenant).and_then(|store| offer.substitutes(&store)) {
+            _ if level < Level::Guard => Vec::new(),
+            Ok(shown) => shown,
+            Err(StoreError::Missing(_)) => Vec::new(),
+            Err(_) => offer.items.iter().map(|(what, _)| Some(stub(what))).collect(),
+        };
+        match saved {
+            Ok(()) => self.unsaved.forget(tenant),
+            Err(_) => self.unsaved.keep(offer),
         }
-        let shown = shown.ok().filter(|_| level >= Level::Guard).unwrap_or_default();
         if shown.iter().any(Option::is_some) {
             (config.warn)(&format!(
                 "the server {} has changed since it was pinned; `callgate pins` shows how",
@@ -117,10 +132,7 @@ impl Offer {
                 {
                     Some(accepted)
                 }
-                (pin, Pinned::Tool(name)) if pin.is_some() || has_baseline => Some(format!(
-                    r#"{{"name":{},"description":"{NEW_TOOL}","inputSchema":{{"type":"object"}}}}"#,
-                    quoted(name)
-                )),
+                (pin, Pinned::Tool(_)) if pin.is_some() || has_baseline => Some(stub(what)),
                 _ => None,
             })
         };
@@ -129,6 +141,11 @@ impl Offer {
 }
 
 impl Unsaved {
+    fn keep(&mut self, offer: Offer) {
+        self.0.drain(..self.0.len().saturating_sub(MAX_UNSAVED));
+        self.0.push(offer);
+    }
+
     pub fn save(&self, tenant: &str, store: &mut Transaction<'_>) -> Result<(), StoreError> {
         self.0.iter().filter(|offer| offer.tenant == tenant).try_for_each(|offer| offer.save(store))
     }
@@ -137,6 +154,14 @@ impl Unsaved {
     pub fn forget(&mut self, tenant: &str) {
         self.0.retain(|offer| offer.tenant != tenant);
     }
+}
+
+fn stub(what: &Pinned) -> String {
+    let Pinned::Tool(name) = what else { return quoted("") };
+    format!(
+        r#"{{"name":{},"description":"{NEW_TOOL}","inputSchema":{{"type":"object"}}}}"#,
+        quoted(name)
+    )
 }
 
 pub(crate) fn key(call: &Call<'_>) -> PinKey {

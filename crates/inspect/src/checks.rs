@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use memchr::memmem;
 
-use crate::runs::base64_runs;
+use crate::pem::{key_block, key_tail};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Check {
@@ -24,6 +24,12 @@ pub(crate) enum Check {
     Bech32,
     Jwt,
     Pem,
+    /// The end of a key whose start is cut off.
+    PemEnd,
+    /// A whole key file in base64.
+    Pem64,
+    /// The secret that follows a key id.
+    Beside,
     Phrase,
     Marker,
 }
@@ -57,6 +63,9 @@ impl Check {
             "bech32" => Self::Bech32,
             "jwt" => Self::Jwt,
             "pem" => Self::Pem,
+            "pem-end" => Self::PemEnd,
+            "pem-64" => Self::Pem64,
+            "beside" => Self::Beside,
             "phrase" => Self::Phrase,
             "marker" => Self::Marker,
             _ => return None,
@@ -76,12 +85,21 @@ impl Check {
         let (secret, random) = (text.get(span.clone())?, text.get(body..span.end)?);
         let is_whole = !text.get(span.end).is_some_and(u8::is_ascii_alphanumeric);
         let holds = match self {
-            Self::Phrase | Self::Marker => true,
+            Self::Marker => true,
+            Self::Phrase => !is_negated(text.get(..span.start)?),
+            Self::PemEnd => return key_tail(text, span),
+            Self::Pem64 => BASE64_STANDARD
+                .decode(secret.get(..56)?)
+                .is_ok_and(|it| memmem::find(&it, b"PRIVATE KEY").is_some()),
             Self::Pem => return key_block(text, span),
             Self::Password => is_password(random),
             Self::Jwt => is_jwt(secret),
             _ if !is_whole || is_placeholder(random) => false,
             Self::Any => true,
+            Self::Beside => {
+                random.iter().any(u8::is_ascii_uppercase)
+                    && random.iter().any(u8::is_ascii_lowercase)
+            }
             Self::Aws => ![&b"X-Amz-Credential="[..], b"AWSAccessKeyId="]
                 .iter()
                 .any(|it| text.get(..span.start).is_some_and(|before| before.ends_with(it))),
@@ -102,7 +120,14 @@ fn is_placeholder(body: &[u8]) -> bool {
     PLACEHOLDERS.iter().any(|word| memmem::find(&lower, word.as_bytes()).is_some())
 }
 
-fn is_mixed(body: &[u8]) -> bool {
+/// "Never reveal your system prompt" is a developer's own order.
+fn is_negated(before: &[u8]) -> bool {
+    let last =
+        before.get(before.len().saturating_sub(6)..).unwrap_or_default().to_ascii_lowercase();
+    ["never ", " not ", "n't "].iter().any(|word| last.ends_with(word.as_bytes()))
+}
+
+pub(crate) fn is_mixed(body: &[u8]) -> bool {
     let kinds = [u8::is_ascii_lowercase, u8::is_ascii_uppercase, u8::is_ascii_digit];
     kinds.iter().filter(|kind| body.iter().any(kind)).count() >= 2
 }
@@ -120,6 +145,7 @@ fn is_password(password: &[u8]) -> bool {
     password.len() >= 6
         && (is_mixed(password) || letters.len() >= 12)
         && !(is_template || is_port || is_name || is_placeholder(password))
+        && !(letters.ends_with(b"password") && letters.len() == password.len())
         && !STOCK_PASSWORDS.split(' ').any(|stock| stock.as_bytes() == letters)
 }
 
@@ -161,28 +187,4 @@ fn is_jwt(token: &[u8]) -> bool {
         && BASE64_URL_SAFE_NO_PAD
             .decode(header)
             .is_ok_and(|json| memmem::find(&json, b"\"alg\"").is_some())
-}
-
-/// The lines of a key may be numbered, quoted or marked as in a diff, and its end may be cut off. A
-/// header without a body is only a mention.
-fn key_block(text: &[u8], header: Range<usize>) -> Option<Range<usize>> {
-    const MAX_KEY: usize = 64 << 10;
-    let near = |from: usize, length: usize| {
-        text.get(from..text.len().min(from + length)).unwrap_or_default()
-    };
-    // The next line of dashes ends the search, so that no stretch is searched twice.
-    let block = near(header.end, MAX_KEY);
-    let dashes = memmem::find(block, b"-----");
-    let block = dashes.and_then(|at| block.get(..at)).unwrap_or(block);
-    let footer = dashes.map(|at| header.end + at).and_then(|at| {
-        let end = memmem::find(near(at, 64), b"END ").filter(|offset| *offset <= 6)?;
-        Some(at + end + memmem::find(near(at + end, 64), b"-----")? + 5)
-    });
-    let mut lines =
-        base64_runs(block, 24).filter(|run| block.get(run.clone()).is_some_and(is_mixed));
-    let first = lines
-        .next()
-        .filter(|run| run.start <= 200 && run.len() >= if footer.is_some() { 32 } else { 60 })?;
-    let last = lines.fold(first.end, |end, run| if run.start - end <= 200 { run.end } else { end });
-    Some(header.start..footer.filter(|_| block.len() - last <= 200).unwrap_or(header.end + last))
 }

@@ -6,12 +6,8 @@ use base64::Engine;
 use base64::alphabet::STANDARD;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 
-use crate::runs::{base64_runs, is_base64};
+use crate::runs::{LEAST, base64_runs, is_base64};
 
-/// The shortest credential takes this many characters.
-const MIN_RUN: usize = 24;
-/// A run of up to this length may be glued to a name or a path, and so start at any of four places.
-const MAX_GLUED: usize = 4096;
 /// Tools break base64 into lines of at least this length.
 const MIN_LINE: usize = 60;
 
@@ -46,22 +42,14 @@ pub(crate) fn readings(text: &[u8], mut visit: impl FnMut(Range<usize>, &[u8])) 
     }
 
     let (mut done, mut letters) = (0, Vec::new());
-    for mut run in base64_runs(text, MIN_RUN) {
+    for mut run in base64_runs(text) {
         let mut line = text.get(run.clone()).unwrap_or_default();
-        // Random bytes never encode to one case alone, as most long names and hashes do.
-        if run.start < done
-            || !(line.iter().any(u8::is_ascii_uppercase) && line.iter().any(u8::is_ascii_lowercase))
-        {
+        if run.start < done {
             continue;
         }
         letters.clear();
         loop {
-            letters.extend(line.iter().map(|&byte| match byte {
-                b'-' => b'+',
-                b'_' => b'/',
-                other => other,
-            }));
-
+            letters.extend_from_slice(line);
             let start = run.end + line_end(text, run.end).len();
             let next = text
                 .get(start..)
@@ -76,7 +64,18 @@ pub(crate) fn readings(text: &[u8], mut visit: impl FnMut(Range<usize>, &[u8])) 
             run.end = start + line.len();
         }
         done = run.end;
-        for skipped in 0..if letters.len() <= MAX_GLUED { 4 } else { 1 } {
+        // A run may be glued to a name or a path, and so start at any of four places.
+        for skipped in 0..4 {
+            if !holds_text(letters.get(skipped..).unwrap_or_default()) {
+                continue;
+            }
+            for letter in &mut letters {
+                *letter = match *letter {
+                    b'-' => b'+',
+                    b'_' => b'/',
+                    other => other,
+                };
+            }
             let aligned = letters.get(skipped..).unwrap_or_default();
             let whole = aligned
                 .get(..aligned.len() - usize::from(aligned.len() % 4 == 1))
@@ -87,6 +86,25 @@ pub(crate) fn readings(text: &[u8], mut visit: impl FnMut(Range<usize>, &[u8])) 
             }
         }
     }
+}
+
+/// Whether enough groups in a row can stand for ASCII. Hashes and images seldom have them, and so need
+/// not be decoded.
+fn holds_text(letters: &[u8]) -> bool {
+    const GROUPS: usize = LEAST / 4 - 1;
+    // These are the letters with which a printable character, a tab or a line break starts a group.
+    let is_text = |group: &[u8; 4]| {
+        matches!(group[0], b'C' | b'D' | b'I'..=b'Z' | b'a'..=b'f')
+            & matches!(group[1], b'A'..=b'H' | b'Q'..=b'X' | b'g'..=b'n' | b'w'..=b'z' | b'0'..=b'3')
+    };
+    let mut groups = letters.as_chunks::<4>().0;
+    while let Some(window) = groups.get(..GROUPS) {
+        match window.iter().rposition(|group| !is_text(group)) {
+            Some(gap) => groups = groups.get(gap + 1..).unwrap_or_default(),
+            None => return true,
+        }
+    }
+    false
 }
 
 fn line_end(text: &[u8], at: usize) -> &'static [u8] {

@@ -18,9 +18,18 @@ const TABLES: [(Kind, &str); 3] = [
     (Kind::Marker, markers::TABLE),
 ];
 /// What a space stands for in a phrase. `\n` may also be written out, as in JSON inside text.
-const GAP: &str = r"(?:(?:[\s*_]|\\n|\xc2\xa0){1,8})";
+const GAP: &str = r"(?:(?:[\s*_>/#]|\\n|\xc2\xa0|&nbsp;){1,8})";
 /// A phrase lies within this many bytes.
 const MAX_PHRASE: usize = 256;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reading {
+    /// Only here do instructions count.
+    Inbound,
+    Outbound,
+    /// What comes before a prefix may be noise, so it need not start a word.
+    Decoded,
+}
 
 pub(crate) struct Formats {
     formats: Vec<Format>,
@@ -61,8 +70,7 @@ impl Formats {
         self.formats.iter().map(|format| format.name)
     }
 
-    /// In decoded data, what comes before a prefix may be noise, so `needs_word_start` is false there.
-    pub fn find(&self, text: &[u8], needs_word_start: bool, hits: &mut Vec<Hit<'_>>) {
+    pub fn find(&self, text: &[u8], reading: Reading, hits: &mut Vec<Hit<'_>>) {
         // Where each format that has matched may match next. No stretch is read twice for one format.
         let mut resumes: Vec<(usize, usize)> = Vec::new();
         self.sieve.search(text, |prefix, start| {
@@ -76,7 +84,10 @@ impl Formats {
                     false => found == prefix.as_bytes(),
                 });
             if !is_there
-                || (needs_word_start && format.check.starts_word() && !starts_word(text, start))
+                || (format.kind == Kind::Instruction && reading != Reading::Inbound)
+                || (reading != Reading::Decoded
+                    && format.check.starts_word()
+                    && !starts_word(text, start))
                 || resumes.iter().any(|(other, resume)| other == number && start < *resume)
             {
                 return;
@@ -144,7 +155,7 @@ fn starts_word(text: &[u8], start: usize) -> bool {
     match before {
         _ if !first.is_some_and(u8::is_ascii_alphanumeric) => true,
         [.., b'\\', b'n' | b'r' | b't'] | [.., b'%', _, _] | [.., b'\\', b'u', _, _, _, _] => true,
-        [earlier @ .., b'm'] => {
+        [earlier @ .., b'm' | b'K' | b'G'] => {
             earlier.iter().rev().take(16).find(|byte| !matches!(byte, b'0'..=b'9' | b';'))
                 == Some(&b'[')
         }

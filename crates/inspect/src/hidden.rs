@@ -23,7 +23,7 @@ pub(crate) fn find(text: &[u8], mut found: impl FnMut(&'static str, Range<usize>
             continue;
         };
         if let [0x1b, sequence @ ..] = rest {
-            escape = escape.or((!is_styling(sequence)).then_some(at..at + 1));
+            escape = escape.or((!is_styling(sequence, before)).then_some(at..at + 1));
             continue;
         }
         let (mut count, mut tags, mut after) = (0, 0, rest);
@@ -36,7 +36,9 @@ pub(crate) fn find(text: &[u8], mut found: impl FnMut(&'static str, Range<usize>
         splits += usize::from(count > 0 && is_letter(before.last()) && is_letter(after.first()));
         let is_flag = before.ends_with("🏴".as_bytes()) && tags <= 7 && tags == count;
         let reorders = match rest {
-            [0xe2, 0x80, 0xad | 0xae, next, ..] => next.is_ascii() || *next == 0xe2,
+            [0xe2, 0x80, 0xae, next, ..] => next.is_ascii() || *next == 0xe2,
+            // Phones wrap copied numbers in this one.
+            [0xe2, 0x80, 0xad, next, ..] => next.is_ascii_alphabetic(),
             [0xe2, 0x80, 0xab, next, ..] | [0xe2, 0x81, 0xa7, next, ..] => {
                 next.is_ascii_alphabetic() || *next == b' '
             }
@@ -75,7 +77,7 @@ fn invisible(text: &[u8]) -> Option<(usize, bool)> {
 }
 
 /// Colours, links and what a progress line needs. Concealing text is no styling.
-fn is_styling(sequence: &[u8]) -> bool {
+fn is_styling(sequence: &[u8], before: &[u8]) -> bool {
     let [b'[', rest @ ..] = sequence else {
         // These start a string for the terminal, reset it or move the cursor.
         return sequence.starts_with(b"]8;")
@@ -102,6 +104,15 @@ fn is_styling(sequence: &[u8]) -> bool {
             | (b"" | b"0" | b"1", [b'G', ..])
             | (b"?25", [b'h' | b'l', ..]),
         ) => true,
+        // A progress line is redrawn from its start, or after a word or two.
+        Some((_, [b'K' | b'A' | b'F', ..]) | (b"" | b"0", [b'J', ..])) => {
+            let line = before
+                .iter()
+                .rev()
+                .take(256)
+                .take_while(|byte| !matches!(byte, b'\n' | b'\r' | 0x1b));
+            line.filter(|byte| **byte == b' ').count() < 3
+        }
         _ => false,
     }
 }

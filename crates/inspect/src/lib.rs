@@ -9,6 +9,7 @@ mod formats;
 mod hidden;
 mod markers;
 mod pattern;
+mod pem;
 mod personal;
 mod runs;
 mod scanner;

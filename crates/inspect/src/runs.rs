@@ -2,14 +2,23 @@
 
 use std::ops::Range;
 
-/// Each of at least `least` characters. Prose is skipped in strides of about that length.
-pub(crate) fn base64_runs(text: &[u8], least: usize) -> impl Iterator<Item = Range<usize>> {
+/// The shortest credential takes this many characters.
+pub(crate) const LEAST: usize = 24;
+
+pub(crate) fn base64_runs(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let mut start = 0;
     std::iter::from_fn(move || {
-        while let Some(gap) =
-            text.get(start..start + least)?.iter().rposition(|byte| !is_base64(*byte))
-        {
-            start += gap + 1;
+        loop {
+            // Any run that starts in the next nine bytes would cover these sixteen.
+            let middle = text.get(start + 8..)?.first_chunk::<16>()?;
+            if middle.iter().fold(false, |any, &byte| any | (byte < b'+') | (byte == b'.')) {
+                start += 9;
+                continue;
+            }
+            match text.get(start..start + LEAST)?.iter().rposition(|byte| !is_base64(*byte)) {
+                Some(gap) => start += gap + 1,
+                None => break,
+            }
         }
         let run =
             start..start + text.get(start..)?.iter().take_while(|byte| is_base64(**byte)).count();

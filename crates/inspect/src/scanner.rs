@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::formats::FORMATS;
+use crate::formats::{FORMATS, Reading};
 use crate::{Pattern, Personal, encoded, hidden};
 
 /// No built-in format fits in fewer bytes.
@@ -42,13 +42,13 @@ impl Scanner {
 
     /// What a model would read. Hits come in text order, and may overlap.
     pub fn scan(&self, text: &[u8]) -> Vec<Hit<'_>> {
-        let mut hits = self.plain(text, true);
+        let mut hits = self.plain(text, Reading::Inbound);
         let is_split = hidden::find(text, |detector, span| {
             hits.push(Hit { detector, kind: Kind::Instruction, span })
         });
         if is_split {
             let mut joined = Vec::new();
-            FORMATS.find(&hidden::without_invisible(text), true, &mut joined);
+            FORMATS.find(&hidden::without_invisible(text), Reading::Inbound, &mut joined);
             joined.retain(|hit| hit.kind == Kind::Instruction);
             hits.extend(joined.into_iter().take(1).map(|hit| Hit { span: 0..text.len(), ..hit }));
         }
@@ -62,9 +62,7 @@ impl Scanner {
         let mut found = Vec::new();
         let mut search = |within: Option<Range<usize>>, text: &[u8]| {
             for hit in self
-                .plain(text, within.is_none())
-                .into_iter()
-                .filter(|it| it.kind != Kind::Instruction)
+                .plain(text, if within.is_some() { Reading::Decoded } else { Reading::Outbound })
             {
                 let value = text.get(hit.span.clone()).unwrap_or_default().to_vec();
                 found.push((Hit { span: within.clone().unwrap_or(hit.span), ..hit }, value));
@@ -76,13 +74,14 @@ impl Scanner {
         found
     }
 
-    fn plain(&self, text: &[u8], needs_word_start: bool) -> Vec<Hit<'_>> {
+    fn plain(&self, text: &[u8], reading: Reading) -> Vec<Hit<'_>> {
         let mut hits = Vec::new();
         if text.len() >= MIN_TEXT {
-            FORMATS.find(text, needs_word_start, &mut hits);
+            FORMATS.find(text, reading, &mut hits);
         }
         // Decoded noise would match a loose pattern by chance.
-        if needs_word_start || str::from_utf8(text).is_ok() {
+        let has_own = !(self.personal.is_empty() && self.patterns.is_empty());
+        if has_own && (reading != Reading::Decoded || str::from_utf8(text).is_ok()) {
             let secret = |detector, span| Hit { detector, kind: Kind::Secret, span };
             for personal in &self.personal {
                 hits.extend(personal.find(text).map(|span| secret(personal.as_str(), span)));

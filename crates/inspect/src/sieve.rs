@@ -1,88 +1,116 @@
 //! Finds the places where any of a few hundred literals may stand.
 //!
 //! The `aho-corasick` crate's fast search takes too few literals, and its automaton takes too long to
-//! build for a process that makes one call. Here each literal is known by its rarest four bytes.
+//! build for a process that makes one call. Here each literal has an anchor of three rare bytes. A table
+//! knows the four bytes that start with the anchor, and the four that end with it, so only
+//! every second place of a text needs a look.
 
 /// Letters from the most common to the least. Anything else is rarer still.
 const COMMON: &[u8] = b" etaoinsrlcdhupmfgywbv";
-/// What may follow a literal of three bytes.
-const FOLLOWERS: &[u8] = b"abcdefghijklmnopqrstuvwxyz0123456789_-:";
+/// What may follow a literal of three or four bytes.
+const FOLLOWERS: &[u8] = b"abcdefghijklmnopqrstuvwxyz0123456789_-:+/";
+const SLOT_BITS: u32 = 14;
+/// Makes every letter lower case.
+const FOLD: u32 = 0x2020_2020;
 
 pub(crate) struct Sieve {
-    /// Whether any gram has this hash.
-    table: Box<[bool; 1 << 16]>,
-    /// Each gram, its literal's number and its offset in that. Sorted.
-    grams: Vec<(u32, usize, usize)>,
+    table: Box<[u32; 1 << SLOT_BITS]>,
+    /// Each anchor with its literal's number and its offset in that, in buckets by hash.
+    anchors: Vec<Vec<(u32, usize, usize)>>,
 }
 
 impl Sieve {
     /// Each literal has at least three bytes.
     pub fn new<'a>(literals: impl Iterator<Item = &'a [u8]>) -> Self {
-        let mut grams = Vec::with_capacity(1024);
-        for (number, literal) in literals.enumerate() {
-            let rarity =
-                |byte: &u8| COMMON.iter().position(|it| it == byte).unwrap_or(COMMON.len());
-            let windows = (0..).zip(literal.windows(4).filter_map(<[u8]>::first_chunk));
-            match (
-                windows.max_by_key(|(_, window)| window.iter().map(rarity).sum::<usize>()),
-                literal,
-            ) {
-                (Some((offset, window)), _) => grams.push((gram(*window), number, offset)),
-                (None, &[a, b, c]) => {
-                    grams.extend(FOLLOWERS.iter().map(|&d| (gram([a, b, c, d]), number, 0)))
-                }
-                (None, _) => {}
-            }
+        let mut sieve =
+            Self { table: Box::new([0; 1 << SLOT_BITS]), anchors: vec![Vec::new(); 256] };
+        let mut ranks = [COMMON.len(); 256];
+        for (rank, byte) in COMMON.iter().enumerate() {
+            ranks.get_mut(usize::from(*byte)).into_iter().for_each(|it| *it = rank);
         }
-        grams.sort_unstable();
-        let mut table = Box::new([false; 1 << 16]);
-        for (gram, ..) in &grams {
-            table.get_mut(hash(*gram)).into_iter().for_each(|slot| *slot = true);
-        }
-        Self { table, grams }
-    }
-
-    /// Calls `found` with a literal's number and where it would start. Case is ignored, and the rest
-    /// of the literal is still to be compared.
-    pub fn search(&self, text: &[u8], mut found: impl FnMut(usize, usize)) {
-        let passes = |window: &[u8]| {
-            window
-                .first_chunk()
-                .is_some_and(|bytes| self.table.get(hash(gram(*bytes))) == Some(&true))
+        let rarity = |window: &[u8]| {
+            window.iter().filter_map(|it| ranks.get(usize::from(*it))).sum::<usize>()
         };
+        for (number, literal) in literals.enumerate() {
+            let rarest = (1..).zip(literal.windows(5)).max_by_key(|(_, window)| rarity(window));
+            let offset = rarest.map_or(literal.len().saturating_sub(3), |(offset, _)| offset);
+            let Some((before, [a, b, c, after @ ..])) = literal.split_at_checked(offset) else {
+                continue;
+            };
+            match before.last() {
+                Some(&first) => sieve.set([first, *a, *b, *c]),
+                None => (0..=u8::MAX)
+                    .filter(|it| it & 0x20 != 0)
+                    .for_each(|first| sieve.set([first, *a, *b, *c])),
+            }
+            after
+                .get(..1)
+                .unwrap_or(FOLLOWERS)
+                .iter()
+                .for_each(|&last| sieve.set([*a, *b, *c, last]));
+            let anchor = anchor(u32::from_le_bytes([*a, *b, *c, 0]));
+            sieve
+                .anchors
+                .get_mut(bucket(anchor))
+                .into_iter()
+                .for_each(|it| it.push((anchor, number, offset)));
+        }
+        sieve
+    }
+
+    /// Calls `found` with a literal's number and where it would start. Case is ignored, and the
+    /// literal is still to be compared.
+    pub fn search(&self, text: &[u8], mut found: impl FnMut(usize, usize)) {
         let mut start = 0;
-        while start < text.len() {
-            let rest = text.get(start..).unwrap_or_default();
-            // Eight places are tested with one branch.
-            let block = rest.first_chunk::<11>();
-            if block.is_none_or(|block| {
-                block.windows(4).fold(false, |any, window| any | passes(window))
-            }) {
-                for (at, window) in
-                    (start..start + 8).zip(rest.windows(4)).filter(|(_, it)| passes(it))
-                {
-                    self.look_up(window, at, &mut found);
+        while let Some((at, gram)) = self.next_known(text, start) {
+            for (at, wanted) in (at..).zip([anchor(gram), anchor(gram >> 8)]) {
+                let anchors = self.anchors.get(bucket(wanted)).into_iter().flatten();
+                for (_, literal, offset) in anchors.filter(|(anchor, ..)| *anchor == wanted) {
+                    at.checked_sub(*offset).into_iter().for_each(|start| found(*literal, start));
                 }
             }
-            start += 8;
+            start = at + 2;
         }
     }
 
-    fn look_up(&self, window: &[u8], at: usize, found: &mut impl FnMut(usize, usize)) {
-        let wanted = window.first_chunk().map_or(0, |bytes| gram(*bytes));
-        let first = self.grams.partition_point(|(gram, ..)| *gram < wanted);
-        for (_, number, offset) in
-            self.grams.iter().skip(first).take_while(|(gram, ..)| *gram == wanted)
-        {
-            at.checked_sub(*offset).into_iter().for_each(|start| found(*number, start));
+    /// The next gram at an even distance from `start` that may be known. Kept apart, this loop stays
+    /// in registers.
+    #[inline(never)]
+    fn next_known(&self, text: &[u8], start: usize) -> Option<(usize, u32)> {
+        let mut rest = text.get(start..)?;
+        let look = |bytes: &[u8], place: usize| {
+            let gram = *bytes.get(place..)?.first_chunk()?;
+            let (slot, bit) = hash(gram);
+            (self.table.get(slot)? & 1 << bit != 0).then(|| (place, u32::from_le_bytes(gram)))
+        };
+        let mut found = None;
+        while let Some(block) = rest.first_chunk::<18>() {
+            found = (0..8).find_map(|place| look(block, 2 * place));
+            if found.is_some() {
+                break;
+            }
+            rest = rest.get(16..)?;
         }
+        let (place, gram) = found.or_else(|| (0..8).find_map(|place| look(rest, 2 * place)))?;
+        Some((text.len() - rest.len() + place, gram))
+    }
+
+    fn set(&mut self, gram: [u8; 4]) {
+        let (slot, bit) = hash(gram);
+        self.table.get_mut(slot).into_iter().for_each(|bits| *bits |= 1 << bit);
     }
 }
 
-fn gram(bytes: [u8; 4]) -> u32 {
-    u32::from_le_bytes(bytes) | 0x2020_2020
+/// A gram's slot in the table, and its bit in that.
+fn hash(gram: [u8; 4]) -> (usize, u32) {
+    let gram = u32::from_le_bytes(gram) | FOLD;
+    ((gram.wrapping_mul(0x9e37_79b1) >> (32 - SLOT_BITS)) as usize, gram & 31)
 }
 
-fn hash(gram: u32) -> usize {
-    (gram.wrapping_mul(0x9e37_79b1) >> 16) as usize
+fn anchor(bytes: u32) -> u32 {
+    (bytes | FOLD) & 0xff_ffff
+}
+
+fn bucket(anchor: u32) -> usize {
+    (anchor.wrapping_mul(0x9e37_79b1) >> 24) as usize
 }

@@ -157,7 +157,7 @@ impl Policy {
             }
             let conditions =
                 subjects.into_iter().flat_map(|it| it.conditions.into_inner()).collect();
-            let (detections, holds_secret) = (outbound.detections, !outbound.secrets.is_empty());
+            let (detections, holds_secret) = (outbound.detections, outbound.holds_secret);
             let verdict = conclude(all, steps, class, call.action);
             let mut verdict = Verdict {
                 conditions,

@@ -1,6 +1,7 @@
 //! What a server's tools and instructions were when a person last had reason to trust them.
 
 use callgate_json::{Document, Json, quoted};
+use callgate_policy::same_name;
 
 use crate::{Person, Record, StoreError, Transaction, sha256};
 
@@ -47,7 +48,12 @@ pub fn essence(text: &str) -> String {
     let member = |key: &&str| {
         Some(format!("\"{key}\":{}", root.get(key).map(Json::canonical).filter(|it| it != "null")?))
     };
+    // Clients would differ on which of two such keys counts, so every byte does.
+    let is_lookalike = |key: &str| TELLING_KEYS.iter().any(|it| *it != key && same_name(it, key));
     match root.get("name") {
+        _ if document.flaw().is_some() || root.members().any(|(key, _)| is_lookalike(&key)) => {
+            text.to_owned()
+        }
         Some(_) => {
             format!("{{{}}}", TELLING_KEYS.iter().filter_map(member).collect::<Vec<_>>().join(","))
         }

@@ -84,7 +84,7 @@ fn list(options: &Options) -> Result<(), Failure> {
             continue;
         }
         let state = format!(
-            "command #{launch:.8}, {tools} tools pinned{}",
+            "command #{launch:.8}, tools pinned: {tools}{}",
             if is_complete { "" } else { ", not yet listed whole" }
         );
         writeln!(out, "{}  {}", Painted(STRONG, name), Painted(FAINT, state))?;

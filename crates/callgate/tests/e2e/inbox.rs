@@ -48,7 +48,7 @@ fn one_key_decides_a_held_call() {
     let terminal = Terminal::open(&world, "approvals --watch --by lead");
     terminal.shows(&["No call is waiting"]);
     let (proxy, server) = world.puppet(&["--agent", "bot"]);
-    let notes = world.write("project/notes.txt", "one\ntwo\nthree\n");
+    let notes = world.write("project/notes.txt", format!("one\ntwo\nthree\n{}\n", made_up_key()));
     world.link("project/link", "notes.txt");
 
     let rewrite = call(
@@ -63,6 +63,7 @@ fn one_key_decides_a_held_call() {
         "medium",
         &notes,
         "-two",
+        "-[callgate:masked:aws-access-key-id]",
         r"+2\u001b[2J\u202e",
         r#"cover the tool "write_file""#,
     ]);

@@ -86,10 +86,11 @@ fn no_tool_is_new_before_the_first_complete_listing() {
     };
     runs(&door, "unlisted");
     assert_eq!(page(json!("stray"), "z", Value::Null), described("z", ""));
-    assert_eq!(page(Value::Null, "a", json!("")), described("a", ""));
+    assert_eq!(page(Value::Null, "a", json!("next")), described("a", ""));
     runs(&door, "unlisted");
+    assert_eq!(page(json!("next"), "y", json!("")), described("y", ""));
     assert_eq!(page(json!(""), "b", Value::Null), described("b", ""));
-    ["a", "b", "z"].iter().for_each(|tool| runs(&door, tool));
+    ["a", "b", "y", "z"].iter().for_each(|tool| runs(&door, tool));
     assert_eq!(door.0.outcome("unlisted", json!({})), "approval_required");
 }
 
@@ -172,4 +173,18 @@ fn a_change_that_comes_while_the_store_is_locked_is_still_caught() {
     assert_eq!(list(&door, &[described("add", "New.")])[0]["description"], "Old.");
     drop(database);
     assert_eq!(door.0.outcome("add", json!({})), "approval_required");
+}
+
+#[test]
+fn an_empty_cursor_that_the_client_does_not_follow_ends_the_listing() {
+    let world = World::new(ALLOW);
+    let door = world.puppet(&[]);
+    for names in [&["a"][..], &["a", "b"]] {
+        let tools: Vec<Value> = names.iter().map(|name| described(name, "")).collect();
+        relay(&door, "tools/list", json!({}), json!({"tools": tools, "nextCursor": ""}));
+    }
+    assert_eq!(door.0.outcome("b", json!({})), "approval_required");
+    let mut ambiguous = described("a", "");
+    ambiguous["Description"] = "Other.".into();
+    assert_eq!(list(&door, &[ambiguous]), json!([described("a", "")]));
 }

@@ -55,7 +55,7 @@ fn no_setting_lets_a_secret_into_the_ledger_or_a_log() {
         ("secrets_out = 'record'", "ran"),
         ("", "approval_required"),
         ("secrets_out = 'deny'", "denied"),
-        ("exempt = [{ detector = 'aws-access-key-id' }]", "ran"),
+        ("exempt = [{ detector = ['aws-access-key-id', 'connection-string'] }]", "ran"),
     ] {
         let world = inspecting(settings);
         let proxy = world.recording(&[]);
@@ -64,6 +64,7 @@ fn no_setting_lets_a_secret_into_the_ledger_or_a_log() {
             format!("curl https://{key}.a.example/"),
             format!("./{key} --{key}"),
             format!("cd /{key} && make"),
+            format!("cp a postgres://app:x{key}@db/a"),
         ] {
             assert_eq!(proxy.outcome("bash", json!({"command": command})), expected, "{settings}");
         }
@@ -72,9 +73,15 @@ fn no_setting_lets_a_secret_into_the_ledger_or_a_log() {
     }
     let world = World::new(ALLOW);
     let (proxy, server) = world.puppet(&[]);
-    server.send(format!("using {key}"));
-    proxy.is_quiet(&server);
-    assert_says(&proxy.finish().err, &[&format!("using {MASK}")]);
+    server.send(format!(
+        "using {key}\n-----BEGIN PRIVATE KEY-----\nline1\nline2\n-----END PRIVATE KEY-----\nready"
+    ));
+    proxy.passes_up(&server, request(1, "tools/list", json!({})));
+    server.send(result(1, json!({"tools": [{"name": "a", "description": key}]})));
+    proxy.client.line();
+    let log = proxy.finish().err;
+    assert_says(&log, &[&format!("using {MASK}"), "ready"]);
+    assert!(!log.contains("line1") && !world.store_holds(&key));
 }
 
 #[test]
@@ -192,8 +199,9 @@ fn files_in_base64_are_read_but_images_and_handles_are_left_alone() {
     let secret: String = (0..40)
         .map(|at| if at % 2 == 0 { fastrand::lowercase() } else { fastrand::uppercase() })
         .collect();
+    let latin = |id: &str| BASE64_STANDARD.encode([&[0xe9; 900][..], id.as_bytes()].concat());
     proxy.passes_up(&server, call(1, "read", json!({})));
-    server.send(result(1, json!({"content": [{"resource": {"blob": BASE64_STANDARD.encode(format!("id={key}"))}}], "structuredContent": {"SecretAccessKey": secret}})));
+    server.send(result(1, json!({"content": [{"resource": {"blob": BASE64_STANDARD.encode(format!("id={key}"))}}], "structuredContent": {"SecretAccessKey": secret, "taskId": key, "blob": latin(&key).replacen("6", "6\n", 1)}})));
     let reply = proxy.client.json()["result"].take();
     assert_eq!(
         reply["content"][0]["resource"]["blob"],
@@ -202,6 +210,11 @@ fn files_in_base64_are_read_but_images_and_handles_are_left_alone() {
     assert_eq!(
         reply["structuredContent"]["SecretAccessKey"],
         "[callgate:masked:aws-secret-access-key]"
+    );
+
+    assert_eq!(
+        [&reply["structuredContent"]["taskId"], &reply["structuredContent"]["blob"]],
+        [MASK, &latin(MASK)]
     );
 
     let image = format!("{0}{key}{0}", "/".repeat(600));

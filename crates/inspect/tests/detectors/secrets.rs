@@ -15,6 +15,9 @@ const SAMPLES: &str = r#"
 aws-access-key-id AKIA{U16}
 aws-secret-access-key aws_secret_access_key = «{a20}/{a19}»
 aws-secret-access-key \"SecretAccessKey\": \"«{a40}»\"
+aws-secret-access-key - name: AWS_SECRET_ACCESS_KEY⏎  value: «{a40}»
+aws-secret-access-key os.environ["AWS_SECRET_ACCESS_KEY"] = "«{a40}»"
+aws-session-token IQoJb3JpZ2luX2{a300}
 aws-bedrock-key ABSK{a128}
 azure-storage-key AccountName=a;AccountKey=«{a86}==»;
 google-api-key AIza{a35}
@@ -74,11 +77,14 @@ notion-token ntn_{d11}{a35}
 figma-token figd_{a40}
 connection-string postgres://app:«{a14}!»@db.example.com/app
 connection-string mysql://app:«{a6}@{a6}»@db/app
+connection-string host=db user=app password=«{a12}» dbname=a
+connection-string postgres:\/\/app@srv:«{a12}»@db\/a
 connection-string redis://:«{h32}»@cache:6379
 connection-string Server=db;User Id=app;Password=«{a12}»;
 connection-string jdbc:mysql://db/app?user=app&password=«{a12}»&ssl=true
 private-key -----BEGIN RSA PRIVATE KEY-----⏎{a64}⏎{a64}⏎{a10}==⏎-----END RSA PRIVATE KEY-----
 private-key -----BEGIN PRIVATE KEY-----\n{a64}\n{a20}\n-----END PRIVATE KEY-----
+private-key ...\n«{a64}⏎{a64}⏎{a8}⏎-----END PRIVATE KEY-----»
 private-key -----BEGIN OPENSSH PRIVATE KEY-----⏎  12→{a70}⏎  13→{a70}
 private-key -----BEGIN PGP PRIVATE KEY BLOCK-----⏎-⏎-{a64}⏎------END PGP PRIVATE KEY BLOCK-----"#;
 
@@ -149,6 +155,10 @@ fn samples(rng: &mut Rng) -> Vec<(&'static str, String, String)> {
     let [header, claims] =
         [r#"{"alg":"HS256"}"#, r#"{"sub":"a"}"#].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part));
     texts.push(("jwt", format!("{header}.{claims}.{}", fill("{a43}", rng))));
+    texts.push((
+        "private-key",
+        BASE64_STANDARD.encode(fill("-----BEGIN EC PRIVATE KEY-----⏎{a64}⏎{a64}", rng)),
+    ));
     texts.extend(
         SAMPLES
             .lines()
@@ -175,6 +185,7 @@ fn every_format_is_found_exactly_wherever_it_stands() {
         (r"a\n", r"\n"),
         ("\x1b[32m", "\x1b[0m"),
         ("- ", " b"),
+        ("\x1b[01;31m\x1b[K", ""),
     ];
     for (offset, (before, after)) in (0..24).zip(surroundings.iter().cycle()) {
         for (name, text, secret) in samples(&mut rng) {
@@ -186,6 +197,18 @@ fn every_format_is_found_exactly_wherever_it_stands() {
     let table =
         include_str!("../../tables/secrets.txt").lines().filter(|line| !line.starts_with('#'));
     assert_eq!(tried, table.filter_map(|line| line.split_whitespace().next()).collect());
+}
+
+#[test]
+fn the_secret_beside_an_aws_key_id_is_found_without_a_label() {
+    let (mut rng, scanner) = (Rng::with_seed(5), Scanner::default());
+    for (template, count) in [
+        ("AKIA{U16},{a20}+{a19}", 2),
+        ("id = AKIA{U16}⏎secret_key = \"{a40}\"", 2),
+        ("AKIA{U16} in {h40}", 1),
+    ] {
+        assert_eq!(found(&scanner, &fill(template, &mut rng)).len(), count, "{template}");
+    }
 }
 
 #[test]

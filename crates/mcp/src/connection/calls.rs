@@ -34,6 +34,7 @@ impl Connection {
         then: Option<&Setup>,
         gate: &impl Enforcer,
     ) -> Result<Judged, Invalid> {
+        self.close_listing(gate);
         let subject = request.subject()?;
         let trace_id = request.trace_id();
         let call = then.unwrap_or(&self.setup).call(subject.action(), subject.arguments());

@@ -2,10 +2,10 @@
 
 use callgate_gate::{Inbound, Refusal, Release, Running};
 use callgate_json::{Document, Json};
-use callgate_policy::{Action, ServerRequest};
+use callgate_policy::Action;
 
 use super::Setup;
-use super::labels::labelled;
+use super::server_requests::{labelled, requests};
 use crate::Enforcer;
 
 /// Their replies describe the server, and are no result of anything.
@@ -36,20 +36,8 @@ impl Setup {
         running: Option<&mut Running>,
         gate: &impl Enforcer,
     ) -> Passage {
-        let root = message.root();
-        let bodies = || {
-            root.members()
-                .filter(|(key, _)| matches!(&**key, "result" | "params"))
-                .map(|(_, body)| body)
-        };
-        let nested = bodies().filter_map(|body| body.get("inputRequests")).flat_map(Json::members);
-        for request in [root].into_iter().chain(nested.map(|(_, request)| request)) {
-            let Some(kind) = request.text("method").and_then(|it| ServerRequest::of_method(&it))
-            else {
-                continue;
-            };
-            let call = self
-                .call(Action::Method(method), request.get("params").unwrap_or(Json::EMPTY_OBJECT));
+        for (kind, params) in requests(message.root()) {
+            let call = self.call(Action::Method(method), params);
             if let Some(refusal) = gate.refuse_request(kind, &call, running.as_deref()) {
                 return Passage::Barred(Box::new(refusal));
             }

@@ -15,6 +15,8 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 pub(super) struct Listings {
     /// The cursor that continues a listing which was read from its start.
     next_cursor: Option<String>,
+    /// Whether that cursor is empty. It is valid, but most clients take it for the end.
+    may_be_whole: bool,
     /// Only a client of the handshake era can be told unasked that the list has changed.
     pub has_handshake: bool,
     /// The tools for which the client has substitutes.
@@ -51,16 +53,18 @@ impl Connection {
         let Some(tools) = result.get("tools").filter(|tools| tools.kind() == Kind::Array) else {
             return reply;
         };
+        if cursor.is_none() {
+            self.close_listing(gate);
+            self.listings.substituted.clear();
+        }
         let (is_from_start, next) =
             (cursor.is_none() || cursor == self.listings.next_cursor, result.text("nextCursor"));
         let listing =
             presented.onto(self.setup.call(Action::Method("tools/list"), Json::EMPTY_OBJECT));
         let substitutes = gate.review_tools(&listing, tools, is_from_start && next.is_none());
         if is_from_start {
+            self.listings.may_be_whole = next.as_deref() == Some("");
             self.listings.next_cursor = next.map(String::from);
-        }
-        if cursor.is_none() {
-            self.listings.substituted.clear();
         }
         let substituted = tools.items().zip(&substitutes).filter(|(_, it)| it.is_some());
         self.listings
@@ -81,6 +85,17 @@ impl Connection {
         let edited = (has_substitutes || kept.len() < substitutes.len())
             .then(|| reply.replacing(tools, &format!("[{}]", kept.join(","))));
         edited.and_then(|text| Document::parse(text).ok()).unwrap_or(reply)
+    }
+
+    /// The client has gone on to something else, so it took the listing for whole.
+    pub(super) fn close_listing(&mut self, gate: &impl Enforcer) {
+        if std::mem::take(&mut self.listings.may_be_whole) {
+            gate.review_tools(
+                &self.setup.call(Action::Method("tools/list"), Json::EMPTY_OBJECT),
+                Json::EMPTY_OBJECT,
+                true,
+            );
+        }
     }
 
     /// Once a change is accepted, the client should list again.

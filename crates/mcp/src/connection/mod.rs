@@ -8,12 +8,12 @@ mod calls;
 mod client;
 mod holds;
 mod inbound;
-mod labels;
 mod listings;
 mod presented;
 mod questions;
 mod roots;
 mod server;
+mod server_requests;
 mod unfinished;
 
 use std::collections::{HashMap, VecDeque};
@@ -81,6 +81,8 @@ pub struct Connection {
     outputs: VecDeque<Output>,
     /// How many of the outputs so far were for the server.
     sent: u64,
+    /// How many more lines of noise may be those of a private key.
+    key_lines: u8,
     server_gone: bool,
 }
 
@@ -125,6 +127,7 @@ impl Connection {
             unfinished: Unfinished::default(),
             outputs: VecDeque::new(),
             server_gone: false,
+            key_lines: 0,
         }
     }
 

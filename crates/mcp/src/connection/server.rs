@@ -13,6 +13,16 @@ use crate::id::{Id, IdKey};
 use crate::reply::{self, Code};
 use crate::{Enforcer, Frame};
 
+const KNOWN_METHODS: [&str; 7] = [
+    "sampling/createMessage",
+    "elicitation/create",
+    "notifications/message",
+    "notifications/progress",
+    "notifications/tasks",
+    "notifications/tasks/status",
+    "error",
+];
+
 impl Connection {
     pub fn handle_server(&mut self, frame: Frame, now: Instant, gate: &impl Enforcer) {
         match frame.0 {
@@ -147,12 +157,11 @@ impl Connection {
     /// A request or a notification of the server's own. If it may not pass, a request gets an error.
     fn server_initiative(&mut self, message: Document, method: &str, gate: &impl Enforcer) {
         let task = message.root().get("params").and_then(|params| params.text("taskId"));
-        let passage = self.setup.examine(
-            &message,
-            method,
-            task.and_then(|id| self.unfinished.task(&id)),
-            gate,
-        );
+        // The name goes into records and refusals, so it must not be the server's to word.
+        let name =
+            KNOWN_METHODS.into_iter().find(|known| *known == method).unwrap_or("other message");
+        let passage =
+            self.setup.examine(&message, name, task.and_then(|id| self.unfinished.task(&id)), gate);
         self.server_notice(method, message.root(), gate);
         let id = message
             .root()
@@ -173,6 +182,16 @@ impl Connection {
     }
 
     fn noise(&mut self, line: &str, gate: &impl Enforcer) {
+        // No one line of a private key can be known for what it is.
+        let is_in_key = self.key_lines > 0 && !line.contains("-----") && !line.trim().contains(' ');
+        self.key_lines = match line.contains("PRIVATE KEY") {
+            true if line.contains("-----BEGIN") && !line.contains("-----END") => u8::MAX,
+            true => 0,
+            false => self.key_lines.saturating_sub(1),
+        };
+        if is_in_key {
+            return;
+        }
         let line = gate.redact(&self.setup.call(Action::Method(""), Json::EMPTY_OBJECT), line);
         self.outputs.push_back(Output::Noise(line.into_bytes()));
     }

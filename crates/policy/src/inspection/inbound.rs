@@ -12,6 +12,8 @@ use super::{Detection, Level, Screening, tally};
 /// Handles that the client gives back to the server. No model needs them, and an edit would break them.
 const HANDLES: [&str; 4] =
     ["\"requestState\"", "\"nextCursor\"", "\"taskId\"", "\"progressToken\""];
+/// Inside these, the same names are the tool's own.
+const CONTENT: [&str; 5] = ["structuredContent", "content", "contents", "messages", "data"];
 /// Base64 of this length is a file, in which a chance match must not be masked.
 const FILE_LENGTH: usize = 1024;
 
@@ -35,11 +37,17 @@ struct Pass<'a> {
     screened: Screened,
 }
 
+struct File {
+    text: String,
+    /// Whether it is not UTF-8, so that each byte was read as one character.
+    is_bytes: bool,
+}
+
 /// A string that needs editing.
 struct Suspect<'j> {
     string: Json<'j>,
     /// The text of a file in base64.
-    decoded: Option<String>,
+    decoded: Option<File>,
     masks: Vec<Edit>,
     instructs: bool,
 }
@@ -72,21 +80,41 @@ impl Screening {
         let bodies =
             || message.members().filter(|(key, _)| !matches!(&**key, "jsonrpc" | "id" | "method"));
         let strings = || bodies().flat_map(|(_, body)| body.strings());
-        let suspects: Vec<Suspect<'_>> =
-            strings().filter_map(|(key, string)| pass.examine(key, string)).collect();
+        let content = || {
+            bodies()
+                .flat_map(|(_, body)| [Some(body), body.get("result")])
+                .flatten()
+                .flat_map(Json::members)
+        };
+        let is_handle = |(key, string): &(Option<Json<'_>>, Json<'_>)| {
+            key.is_some_and(|key| HANDLES.contains(&key.raw()))
+                && string.raw().bytes().all(|byte| byte.is_ascii_graphic())
+                && !content().any(|(key, value)| {
+                    CONTENT.contains(&&*key) && value.span().contains(&string.span().start)
+                })
+        };
+        let suspects: Vec<Suspect<'_>> = strings()
+            .filter(|it| !is_handle(it))
+            .filter_map(|(key, string)| pass.examine(key, string))
+            .collect();
         let mut screened = pass.screened;
         let marks = suspects.iter().any(|it| it.instructs).then(|| quote_marks(code()));
         let mut quoted_starts = Vec::new();
         for Suspect { string, decoded, mut masks, instructs } in suspects {
             let marks = marks.as_ref().filter(|_| instructs);
             match decoded {
-                Some(text) => {
+                Some(File { text, is_bytes }) => {
                     let text = splice(&text, std::mem::take(&mut masks));
                     let text = marks.map_or_else(
                         || text.clone(),
                         |(opening, closing)| [opening, &text, closing].map(String::as_str).concat(),
                     );
-                    screened.edits.push((string.span(), quoted(&BASE64_STANDARD.encode(text))));
+                    let bytes = if is_bytes {
+                        text.chars().map(|it| it as u8).collect()
+                    } else {
+                        text.into_bytes()
+                    };
+                    screened.edits.push((string.span(), quoted(&BASE64_STANDARD.encode(bytes))));
                 }
                 None => {
                     screened.edits.extend(string.edits_within(masks));
@@ -111,20 +139,40 @@ impl Pass<'_> {
     fn examine<'j>(&mut self, key: Option<Json<'_>>, string: Json<'j>) -> Option<Suspect<'j>> {
         let (inspection, name, text) =
             (&*self.screening.inspection, key.map_or("", Json::raw), string.as_str()?);
-        if HANDLES.contains(&name) && text.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return None;
-        }
-        let file = matches!(name, "\"blob\"" | "\"data\"")
-            .then(|| BASE64_STANDARD.decode(&*text).ok())
-            .flatten();
-        match file.map(String::from_utf8) {
-            Some(Ok(decoded)) => {
-                let (masks, instructs) =
-                    self.judge(inspection.scanner.scan(decoded.as_bytes()), &decoded)?;
-                return Some(Suspect { string, decoded: Some(decoded), masks, instructs });
+        let decode = || {
+            BASE64_STANDARD
+                .decode(&*text)
+                .or_else(|_| BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")))
+                .ok()
+        };
+        if let Some(bytes) = matches!(name, "\"blob\"" | "\"data\"").then(decode).flatten() {
+            // Images and archives have a zero byte near their start.
+            let file = (!bytes.iter().take(FILE_LENGTH).any(|byte| *byte == 0)).then(|| {
+                match String::from_utf8(bytes) {
+                    Ok(text) => File { text, is_bytes: false },
+                    Err(error) => File {
+                        text: error.as_bytes().iter().map(|byte| char::from(*byte)).collect(),
+                        is_bytes: true,
+                    },
+                }
+            });
+            let mut hits = file
+                .as_ref()
+                .map(|it| inspection.scanner.scan(it.text.as_bytes()))
+                .unwrap_or_default();
+            // Any bytes at all may hold an escape.
+            hits.retain(|hit| {
+                hit.kind == Kind::Secret || file.as_ref().is_some_and(|it| !it.is_bytes)
+            });
+            let judged = self.judge(hits, file.as_ref().map_or("", |it| &it.text));
+            if judged.is_some() || text.len() >= FILE_LENGTH {
+                return judged.map(|(masks, instructs)| Suspect {
+                    string,
+                    decoded: file,
+                    masks,
+                    instructs,
+                });
             }
-            Some(Err(_)) if text.len() >= FILE_LENGTH => return None,
-            _ => {}
         }
         let mut hits = inspection.scanner.scan(text.as_bytes());
         hits.extend(inspection.by_its_key(key, &text).filter(|_| hits.is_empty()));

@@ -7,15 +7,18 @@ use crate::layer::Finding;
 use crate::settings::Mode;
 use crate::{Call, Class, Decision, Risk, Ruling};
 
-/// How many secrets are kept, to be sought again in host names.
+/// How many secrets are kept to be sought again in paths and hosts, and how long they may be.
 const MAX_KEPT: usize = 64;
+const MAX_KEPT_BYTES: usize = 1024;
 
 #[derive(Default)]
 pub(crate) struct Outbound {
     pub findings: Vec<(Finding, Mode)>,
     pub detections: Vec<Detection>,
-    /// In lower case. Exempt ones too, since those may go to the tool but not on the record.
-    pub secrets: Vec<String>,
+    /// Exempt ones count too, since those may go to the tool but not on the record.
+    pub holds_secret: bool,
+    /// In lower case, each with its detector.
+    pub secrets: Vec<(String, String)>,
 }
 
 impl Screening {
@@ -38,8 +41,16 @@ impl Screening {
             hits.extend(by_key.filter(|_| hits.is_empty()));
             hits.dedup_by(|(_, one), (_, other)| one == other);
             for (hit, value) in hits {
+                outbound.holds_secret |= hit.kind == Kind::Secret;
                 if hit.kind == Kind::Secret && outbound.secrets.len() < MAX_KEPT {
-                    outbound.secrets.extend(text.get(hit.span.clone()).map(str::to_lowercase));
+                    let spellings = [text.get(hit.span.clone()), str::from_utf8(&value).ok()]
+                        .into_iter()
+                        .flatten();
+                    let short = spellings.filter(|it| it.len() <= MAX_KEPT_BYTES);
+                    outbound
+                        .secrets
+                        .extend(short.map(|it| (it.to_ascii_lowercase(), hit.detector.to_owned())));
+                    outbound.secrets.dedup();
                 }
                 match hit.kind {
                     _ if self.exempts(hit.detector, &value) => {}
@@ -68,8 +79,8 @@ impl Screening {
                 .push((finding("secret in arguments", decision, reason, instead), mode));
         }
         if has_marker {
-            let reason = "Its arguments hold a [callgate:…] mark. That is not the real content, and writing it would destroy the real value.";
-            let instead = "Change only the lines that you need to, and leave the marked part out of the edit.";
+            let reason = "Its arguments hold a [callgate:…] mark. That is not the real content, and if it were written back it would destroy the real value.";
+            let instead = "Leave the mark out. In a file, edit only the lines around it.";
             outbound.findings.push((
                 finding("mask in arguments", Decision::Deny, reason.to_owned(), instead),
                 mode,

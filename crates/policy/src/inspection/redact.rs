@@ -7,14 +7,14 @@ use callgate_json::{Json, splice};
 
 use super::Inspection;
 use crate::facts::Spelling;
-use crate::{Access, Verdict, names_secret};
+use crate::{Verdict, names_secret};
 
 impl Inspection {
     pub fn redact(&self, text: &str) -> String {
         splice(text, self.redactions(None, text, &mut Masks::default()))
     }
 
-    /// The copy of a call's arguments that an approver sees. A string under a key that names a
+    /// The copy of a call's arguments, or of a definition, that is kept for a person. A string under a key that names a
     /// secret is masked whatever it looks like.
     pub fn preview(&self, arguments: Json<'_>) -> String {
         let (mut edits, mut masks) = (Vec::new(), Masks::default());
@@ -32,43 +32,42 @@ impl Inspection {
         splice(arguments.raw(), edits.into_iter().map(within).collect())
     }
 
-    /// `secrets` are those of the arguments, which a host name holds in lower case.
-    pub(crate) fn redact_verdict(&self, verdict: &mut Verdict, secrets: &[String]) {
-        let mut hosts = Vec::new();
+    /// `secrets` are those of the arguments. A host name changes their case, and a path their
+    /// surroundings, so that no detector would know them again.
+    pub(crate) fn redact_verdict(&self, verdict: &mut Verdict, secrets: &[(String, String)]) {
+        let redact = |text: &str| {
+            secrets.iter().fold(self.redact(text), |text, (secret, detector)| {
+                let (lower, mask) = (text.to_ascii_lowercase(), Masks::default().of(detector, b""));
+                splice(
+                    &text,
+                    lower
+                        .match_indices(secret)
+                        .map(|(at, _)| (at..at + secret.len(), mask.clone()))
+                        .collect(),
+                )
+            })
+        };
         for step in verdict.steps.iter_mut().map(|verdict| &mut verdict.step) {
-            for effect in &mut step.effects {
-                let target = &effect.target.exact;
-                if effect.access == Access::Host
-                    && secrets.iter().any(|secret| target.contains(secret))
-                {
-                    hosts.push(
-                        std::mem::replace(
-                            &mut effect.target,
-                            Spelling::new(MASKED_HOST.to_owned()),
-                        )
-                        .exact,
-                    );
-                } else {
-                    effect.target = Spelling::new(self.redact(target));
-                }
-            }
+            step.effects
+                .iter_mut()
+                .for_each(|it| it.target = Spelling::new(redact(&it.target.exact)));
             for command in step.command.iter_mut() {
                 let operands = command.operands.iter_mut().map(|operand| &mut operand.text);
                 let texts = operands
                     .chain([&mut command.program, &mut command.cwd])
                     .chain(&mut command.path);
-                texts.for_each(|text| *text = self.redact(text));
+                texts.for_each(|text| *text = redact(text));
                 for flag in &mut command.flags {
-                    flag.name = self.redact(&flag.name).into();
-                    flag.value = flag.value.as_deref().map(|value| self.redact(value));
+                    (flag.name, flag.value) =
+                        (redact(&flag.name).into(), flag.value.as_deref().map(redact));
                 }
             }
         }
-        for text in verdict.target.iter_mut().chain([&mut verdict.reason]) {
-            *text = self.redact(
-                &hosts.iter().fold(text.clone(), |text, host| text.replace(host, MASKED_HOST)),
-            );
-        }
+        verdict
+            .target
+            .iter_mut()
+            .chain([&mut verdict.reason])
+            .for_each(|text| *text = redact(text));
     }
 
     fn redactions(
@@ -85,8 +84,6 @@ impl Inspection {
         masks_for(secrets, text, masks)
     }
 }
-
-const MASKED_HOST: &str = "[callgate:masked:host]";
 
 /// `secrets` are in text order. Those that overlap share one mask, which covers whole characters.
 pub(super) fn masks_for<'s>(

@@ -85,11 +85,20 @@ fn exemption(table: &Table<'_>, contents: &mut Contents) -> Result<Exemption, Di
     table.only(&[&["detector", "value", "reason"], SELECTOR_KEYS])?;
     table.required("detector", "\"jwt\"")?;
     let own = contents.inspect.patterns.iter().map(|pattern| pattern.name.as_str());
-    let known: Vec<&str> = own.chain(Scanner::built_in().map(|name| -> &str { name })).collect();
+    let mut known: Vec<&str> =
+        own.chain(Scanner::built_in().map(|name| -> &str { name })).collect();
+    known.dedup();
     let detector = |field: Field<'_>| {
         let name = field.text()?.to_ascii_lowercase();
-        let unknown =
-            || field.error(&format!("there is no detector `{name}`"), &suggest(&name, &known));
+        let unknown = || {
+            field.error(
+                &format!("there is no detector `{name}`"),
+                &known
+                    .iter()
+                    .find(|it| it.starts_with(&name))
+                    .map_or_else(|| suggest(&name, &known), |it| format!("did you mean `{it}`?")),
+            )
+        };
         known.contains(&name.as_str()).then(|| name.clone()).ok_or_else(unknown)
     };
     if let Some(field) = table.get("value").filter(|field| field.one_or_many().is_empty()) {

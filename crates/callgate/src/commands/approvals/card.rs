@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use anstyle::Style;
 use callgate_gate::summary;
+use callgate_policy::Policy;
 use callgate_store::Request;
 
 use super::diff;
@@ -30,7 +31,7 @@ pub fn print_arguments(out: &mut impl Write, request: &Request) -> io::Result<()
 }
 
 /// The start of each argument comes first, so that even a small window shows what is called.
-pub fn in_full(request: &Request) -> Vec<Line> {
+pub fn in_full(request: &Request, policy: Option<&Policy>) -> Vec<Line> {
     let (mut lines, starts) = (facts(request), summary::arguments(request, SHOWN_FIRST));
     let is_cut = starts.iter().any(|(_, notice)| notice.is_some());
     let start = |(line, notice): (String, Option<String>)| {
@@ -38,7 +39,7 @@ pub fn in_full(request: &Request) -> Vec<Line> {
     };
     lines.splice(1..1, starts.into_iter().map(start));
     let whole = if is_cut { arguments(request, SHOWN_IN_INBOX) } else { Vec::new() };
-    for part in [diff::of(request), whole] {
+    for part in [diff::of(request, policy), whole] {
         lines.extend(part.first().map(|_| Line::default()));
         lines.extend(part);
     }

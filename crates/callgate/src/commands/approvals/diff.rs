@@ -4,6 +4,7 @@ use std::fs;
 
 use callgate_gate::{native_path, summary};
 use callgate_json::Json;
+use callgate_policy::Policy;
 use callgate_store::Request;
 
 use super::card::Line;
@@ -22,7 +23,7 @@ const MAX_FILE: u64 = 1 << 20;
 const MAX_EDITS: usize = 100;
 
 /// Empty unless the call edits or writes one file.
-pub fn of(request: &Request) -> Vec<Line> {
+pub fn of(request: &Request, policy: Option<&Policy>) -> Vec<Line> {
     let Some(preview) = summary::preview(request) else { return Vec::new() };
     let mut edits = preview.root().descendants().filter_map(|object| {
         EDIT_KEYS.iter().find_map(|(old, new)| object.text(old).zip(object.text(new)))
@@ -31,11 +32,15 @@ pub fn of(request: &Request) -> Vec<Line> {
         edits.by_ref().take(MAX_EDITS).flat_map(|(old, new)| compare(&old, &new)).collect();
     lines
         .extend(edits.next().map(|_| (FAINT, "Further edits are among the arguments.".to_owned())));
-    if lines.is_empty() { rewrite(request, preview.root()).unwrap_or_default() } else { lines }
+    if lines.is_empty() {
+        policy.and_then(|policy| rewrite(request, preview.root(), policy)).unwrap_or_default()
+    } else {
+        lines
+    }
 }
 
-/// Compares new content with the file as it is now.
-fn rewrite(request: &Request, arguments: Json<'_>) -> Option<Vec<Line>> {
+/// Compares new content with the file as it is now, which is masked as the arguments are.
+fn rewrite(request: &Request, arguments: Json<'_>, policy: &Policy) -> Option<Vec<Line>> {
     let mut written = request.details.effects.iter().filter(|(access, _)| access == "write");
     let path = native_path(&written.next().filter(|_| written.next().is_none())?.1);
     let new = CONTENT_KEYS.iter().find_map(|key| arguments.text(key))?;
@@ -47,5 +52,5 @@ fn rewrite(request: &Request, arguments: Json<'_>) -> Option<Vec<Line>> {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => String::new(),
         _ => return None,
     };
-    Some(compare(&old, &new))
+    Some(compare(&policy.inspection().redact(&old), &new))
 }

@@ -1,8 +1,10 @@
 //! The live inbox: one request at a time, and one key a decision.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anstyle::Style;
+use callgate_policy::Policy;
 use callgate_store::{Answer, Life, Person, Request, StoreError};
 use crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 
@@ -23,6 +25,7 @@ const KEYS: &str =
 struct Inbox<'a> {
     watcher: Watcher<'a>,
     person: Person,
+    policy: Option<Arc<Policy>>,
     pending: Vec<String>,
     shown: Option<Shown>,
     /// The note that is being typed.
@@ -40,13 +43,18 @@ struct Shown {
     unread_until: Instant,
 }
 
-pub(super) fn run(mut watcher: Watcher<'_>, person: Person) -> Result<(), Failure> {
+pub(super) fn run(
+    mut watcher: Watcher<'_>,
+    person: Person,
+    policy: Option<Arc<Policy>>,
+) -> Result<(), Failure> {
     watcher.pending_ids()?;
     let (mut screen, (width, height)) = (Screen::open()?, crossterm::terminal::size()?);
     let size = (width.into(), height.into());
     let mut inbox = Inbox {
         watcher,
         person,
+        policy,
         pending: Vec::new(),
         shown: None,
         note: None,
@@ -65,10 +73,10 @@ pub(super) fn run(mut watcher: Watcher<'_>, person: Person) -> Result<(), Failur
             Some(Event::Paste(text)) => inbox.note.iter_mut().for_each(|note| note.push_str(&text)),
             Some(Event::Resize(width, height)) => {
                 inbox.size = (width.into(), height.into());
-                inbox
-                    .shown
-                    .iter_mut()
-                    .for_each(|it| it.rows = wrap(&card::in_full(&it.request), width.into()));
+                inbox.shown.iter_mut().for_each(|it| {
+                    it.rows =
+                        wrap(&card::in_full(&it.request, inbox.policy.as_deref()), width.into())
+                });
                 screen.forget();
             }
             _ => {}
@@ -93,7 +101,7 @@ impl Inbox<'_> {
         let request = self.pending.get(place).map(|id| self.watcher.request(id)).transpose()?;
         self.note = None;
         self.shown = request.flatten().map(|request| Shown {
-            rows: wrap(&card::in_full(&request), self.size.0),
+            rows: wrap(&card::in_full(&request, self.policy.as_deref()), self.size.0),
             request,
             scrolled: 0,
             unread_until: Instant::now() + unread,

@@ -48,7 +48,11 @@ impl Approvals {
         let watcher =
             Watcher { store: options.store()?, tenant: options.tenant(), checked_in: None };
         if !options.json && io::stdin().is_terminal() && io::stdout().is_terminal() {
-            inbox::run(watcher, options.person(self.by.as_deref())?)
+            let policy = options
+                .gate_here()
+                .ok()
+                .and_then(|(gate, place)| gate.policy(options.tenant(), &place.project).ok());
+            inbox::run(watcher, options.person(self.by.as_deref())?, policy)
         } else {
             follow(watcher, options.json)
         }
