@@ -42,6 +42,16 @@ impl Failure {
     }
 }
 
+impl Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::No | Self::ReaderGone => f.write_str("it was cut short"),
+            Self::Refused(message) | Self::Usage(message) => f.write_str(message),
+            Self::Policy(mistake) => write!(f, "there is no valid policy: {mistake}"),
+        }
+    }
+}
+
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         if error.kind() == io::ErrorKind::BrokenPipe {

@@ -19,7 +19,7 @@ use crate::options::Options;
 /// A firewall for AI agents' tool calls: each call is allowed, refused or put to a person, and is
 /// on a tamper-evident record before it runs.
 #[derive(Parser)]
-#[command(version, after_help = "New here? Try `callgate demo`.")]
+#[command(version, after_help = "New here? Try `callgate demo`, then `callgate setup`.")]
 struct Cli {
     #[command(subcommand)]
     command: Command,

@@ -17,6 +17,9 @@ use crate::terminal::{self, Safe};
 #[derive(Args)]
 #[command(next_help_heading = "Common options")]
 pub struct Options {
+    /// The folder of your policy, store and key [default: the platform's own]
+    #[arg(long, global = true, env = "CALLGATE_HOME", value_name = "DIR")]
+    home: Option<String>,
     /// A policy file or built-in pack to use in place of your own
     #[arg(long, global = true, env = "CALLGATE_POLICY", value_name = "FILE")]
     policy: Option<String>,
@@ -47,6 +50,9 @@ pub struct Options {
         value_name = "TOKEN"
     )]
     delegation: Option<String>,
+    /// Record what your policy would do, and stop nothing
+    #[arg(long, global = true)]
+    observe: bool,
     /// Print one JSON object a line
     #[arg(long, global = true)]
     pub json: bool,
@@ -105,7 +111,11 @@ impl Options {
     pub fn config(&self) -> Result<Config, Failure> {
         let homeless = || Failure::usage("cannot find a home folder; set CALLGATE_HOME");
         let absolute = |path: &str| Home::absolute(path.into()).ok_or_else(homeless);
-        let mut config = Config::new(Home::find().ok_or_else(homeless)?);
+        let mut config = Config::new(match given(&self.home) {
+            Some(folder) => Home { folder: absolute(folder)? },
+            None => Home::find().ok_or_else(homeless)?,
+        });
+        config.observes = self.observe;
         config.warn = Arc::new(terminal::warn);
         let policy =
             given(&self.policy).map(|name| Home::policy_named(name.into()).ok_or_else(homeless));
@@ -118,6 +128,22 @@ impl Options {
             None => {}
         }
         Ok(config)
+    }
+
+    /// These options as flags for a command line that will run elsewhere, without our variables.
+    pub fn portable_flags(&self) -> Result<Vec<String>, Failure> {
+        let (config, text) =
+            (self.config()?, |path: &std::path::Path| Some(path.to_string_lossy().into_owned()));
+        let flags = [
+            ("--home", text(&config.home.folder)),
+            ("--policy", config.policy.as_deref().and_then(text)),
+            ("--store", given(&self.store).and_then(|_| text(&config.store))),
+            ("--tenant", given(&self.tenant).map(str::to_owned)),
+            ("--role", given(&self.role).map(str::to_owned)),
+        ];
+        let flags =
+            flags.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten();
+        Ok(flags.chain(self.observe.then(|| "--observe".to_owned())).collect())
     }
 
     pub fn gate(&self, config: Config, project: &Project) -> Result<Gate, GateError> {

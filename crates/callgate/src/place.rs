@@ -9,7 +9,7 @@ use clap::Args;
 
 use crate::failure::Failure;
 
-/// A dry run of a shell command is a call of this tool, which `builtin:tools` declares.
+/// A dry run of a shell command is a call of this tool, which the shipped declarations know.
 const SHELL_TOOL: &str = "shell";
 
 #[derive(Args, Default)]
@@ -61,7 +61,7 @@ impl Place {
         };
         let arguments = parse_arguments(arguments)?;
         let server = server.unwrap_or(if matches!(request, Request::Shell(_)) {
-            "builtin"
+            callgate_policy::BUILT_IN
         } else {
             "server"
         });

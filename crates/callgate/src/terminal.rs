@@ -48,6 +48,14 @@ pub fn note(message: impl Display) {
     let _ = writeln!(io::stderr(), "{}", Safe(message));
 }
 
+/// Anything but a yes is a no, the end of input included.
+pub fn agrees(question: &str) -> io::Result<bool> {
+    write!(io::stderr(), "{} [y/N] ", Safe(question))?;
+    let mut reply = String::new();
+    io::stdin().read_line(&mut reply)?;
+    Ok(matches!(reply.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
 pub fn local_time(time: Timestamp) -> impl Display {
     time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }

@@ -4,9 +4,11 @@ use std::time::Instant;
 
 use callgate_policy::{Breaker, Detection, Screening};
 use callgate_store::{Label, WorkflowRun};
+use serde::{Deserialize, Serialize};
 
+use crate::case::Case;
 use crate::limits::Reserved;
-use crate::{Fingerprint, Refusal};
+use crate::{Fingerprint, Refusal, breaker};
 
 #[derive(Debug)]
 #[must_use]
@@ -43,6 +45,7 @@ pub struct Running {
     pub(crate) rounds: u64,
     pub(crate) breaker: Option<Breaker>,
     pub(crate) is_search: bool,
+    pub(crate) has_spent_yes: bool,
     pub(crate) screening: Option<Screening>,
     /// In its results so far.
     pub(crate) detections: Vec<Detection>,
@@ -51,13 +54,13 @@ pub struct Running {
     pub(crate) next_stage: Option<WorkflowRun>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Ids {
     pub decision: String,
     pub correlation: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Outcome {
     Allowed,
     Denied,
@@ -79,6 +82,28 @@ impl Permit {
 }
 
 impl Running {
+    pub(crate) fn of(case: &Case<'_>, ids: Ids) -> Self {
+        let (call, caller) = (case.call, case.call.caller);
+        Self {
+            ids,
+            tenant: caller.tenant.clone(),
+            agent: caller.agent.clone(),
+            session: caller.session.clone(),
+            server: call.server.to_owned(),
+            tool: case.tool.to_string(),
+            fingerprint: case.fingerprint,
+            started: Instant::now(),
+            rounds: 1,
+            breaker: case.settings().and_then(|settings| settings.breaker),
+            is_search: breaker::is_search(call, &case.verdict),
+            has_spent_yes: false,
+            screening: case.verdict.screening.clone(),
+            detections: Vec::new(),
+            reserved: Vec::new(),
+            next_stage: None,
+        }
+    }
+
     pub fn fingerprint(&self) -> Fingerprint {
         self.fingerprint
     }

@@ -13,38 +13,54 @@ use crate::{delegation, pins, workflow};
 
 const MAX_READINGS: usize = 8;
 
+/// What the door brings besides the call.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Via<'a> {
+    /// The call that this is a further round of.
+    pub earlier: Option<&'a Running>,
+    /// Whether the client can ask its user itself, and run the call only on a yes.
+    pub can_prompt: bool,
+}
+
 impl Gate {
     /// Any failure on the way is a refusal that names its cause.
     pub fn admit(&self, call: &Call<'_>) -> Admission {
-        self.try_admit(call, None).unwrap_or_else(|error| self.refuse_unrecorded(&error))
+        self.admit_via(call, Via::default())
     }
 
     /// Admits a further round of a call that the server answered with a request for input. The
     /// rounds share one decision, one approval and one charge, but a `deny`, a pause, a workflow or a
     /// revocation that has come since ends them.
     pub fn resume(&self, running: Running, call: &Call<'_>) -> Admission {
-        let admission = self
-            .try_admit(call, Some(&running))
-            .unwrap_or_else(|error| self.refuse_unrecorded(&error));
+        let admission = self.admit_via(call, Via { earlier: Some(&running), can_prompt: false });
         if matches!(admission, Admission::Refused(_)) {
             self.complete(running, Completion::without_result(Status::Abandoned));
         }
         admission
     }
 
-    /// Rules are read outside the transaction, with the labels that the session last had. If it turns
-    /// out to have others, they are read again.
-    fn try_admit(
+    fn admit_via(&self, call: &Call<'_>, via: Via<'_>) -> Admission {
+        match self.hear(call, |case, store| decide(case, via, store)) {
+            Ok(Decided::Allowed(running)) => Admission::Allowed(Permit::committed(running)),
+            Ok(Decided::Refused(refusal, _)) => Admission::Refused(refusal),
+            other => Admission::Refused(
+                self.refuse_unrecorded(&other.err().unwrap_or(StoreError::Locked.into())),
+            ),
+        }
+    }
+
+    /// Judges the call, and commits what `decide` makes of it. Rules are read outside the transaction,
+    /// with the labels that the session last had. If it turns out to have others, they are read again.
+    pub(crate) fn hear(
         &self,
         call: &Call<'_>,
-        earlier: Option<&Running>,
-    ) -> Result<Admission, GateError> {
+        mut decide: impl FnMut(&Case<'_>, &mut Transaction<'_>) -> Result<Decided, StoreError>,
+    ) -> Result<Decided, GateError> {
         let (tenant, inner) = (&call.caller.tenant, &mut *self.lock());
         for _ in 0..MAX_READINGS {
             let labels = inner.labels.clone();
             let call = Call { labels: &labels, ..*call };
             let case = inner.judge(&self.config, &call)?;
-            let earlier = earlier.filter(|earlier| earlier.fingerprint == case.fingerprint);
 
             let mut generation = 0;
             let decided = inner.store.write(tenant, |store| {
@@ -52,44 +68,42 @@ impl Gate {
                 inner.unsaved.save(tenant, store)?;
                 case.announce_policy(store, &*self.config.warn)?;
                 generation = store.generation();
-                decide(&case, earlier, store)
+                decide(&case, store)
             })?;
             inner.unwritten.forget(tenant);
             inner.unsaved.forget(tenant);
             case.mark_policy_announced(generation);
 
             match decided {
-                Decided::Allowed(running) => {
-                    return Ok(Admission::Allowed(Permit::committed(running)));
-                }
-                Decided::Refused(refusal, opened) => {
-                    if let Some((request, settings)) = opened.zip(case.settings()) {
-                        inner.notifier.tell(*request, tenant, settings, &self.config);
-                    }
-                    return Ok(Admission::Refused(refusal));
-                }
                 Decided::Stale(labels) => inner.labels = labels,
+                Decided::Refused(refusal, Some(request)) => {
+                    case.settings()
+                        .into_iter()
+                        .for_each(|it| inner.notifier.tell(&request, tenant, it, &self.config));
+                    return Ok(Decided::Refused(refusal, None));
+                }
+                decided => return Ok(decided),
             }
         }
         Err(StoreError::Locked.into())
     }
 
-    fn refuse_unrecorded(&self, error: &GateError) -> Admission {
+    pub(crate) fn refuse_unrecorded(&self, error: &GateError) -> Refusal {
         self.warn(&format!("a call was refused: {error}"));
-        Admission::Refused(Refusal {
+        Refusal {
             instead: Some("Tell the user; calls work again as soon as this is mended.".to_owned()),
             ..Refusal::unrecorded(
                 "store unavailable",
                 format!("No call runs unrecorded, and {error}."),
             )
-        })
+        }
     }
 }
 
 /// Runs under the store's write lock, so nothing that it reads can change before it commits.
-fn decide(
+pub(crate) fn decide(
     case: &Case<'_>,
-    earlier: Option<&Running>,
+    via: Via<'_>,
     store: &mut Transaction<'_>,
 ) -> Result<Decided, StoreError> {
     let (call, caller) = (case.call, case.call.caller);
@@ -113,7 +127,7 @@ fn decide(
     if let Some(denial) = hearing.weigh(stage) {
         return hearing.refuse(denial, store);
     }
-    if let Some(earlier) = earlier {
+    if let Some(earlier) = via.earlier.filter(|it| it.fingerprint == case.fingerprint) {
         return hearing.continue_with(earlier, store);
     }
 
@@ -122,23 +136,28 @@ fn decide(
     if let Some(denial) = hearing.weigh(change.into_iter().chain(tally.objections)) {
         return hearing.refuse(denial, store);
     }
-    let yes = match Question::of(case, hearing.others_that_ask()) {
-        None => None,
+    let (mut running, prompt) = match Question::of(case, hearing.others_that_ask()) {
+        None => (hearing.allow(None, store)?, None),
         Some(question) => match question.consent(case, store)? {
-            Consent::Given(yes) => Some(yes),
+            Consent::Given(yes) => {
+                let running = hearing.allow(Some(&yes), store)?;
+                yes.spend(&running, store).map(|()| (running, None))?
+            }
+            Consent::Lacking(lack) if via.can_prompt && question.suits_the_client(&lack) => {
+                hearing.leave_to_client(store).map(|(running, prompt)| (running, Some(prompt)))?
+            }
             Consent::Lacking(lack) => return hearing.put_to_a_person(question, lack, store),
         },
     };
 
-    let mut running = hearing.allow(yes.as_ref(), store)?;
-    if let Some(yes) = yes {
-        yes.spend(&running, store)?;
-    }
     running.reserved = tally.dues.reserve(store)?;
     running.next_stage = next_stage;
     for name in &case.verdict.labels {
         store.add_label(&caller.session, running.label(name))?;
     }
-    store.expect_another_write();
-    Ok(Decided::Allowed(running))
+    store.expect_another_write(true);
+    Ok(match prompt {
+        None => Decided::Allowed(running),
+        Some(prompt) => Decided::LeftToClient(running, prompt),
+    })
 }

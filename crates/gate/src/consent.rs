@@ -72,6 +72,12 @@ impl Question {
         })
     }
 
+    /// Whether the client's own prompt may stand in for a request.
+    pub fn suits_the_client(&self, lack: &Lack) -> bool {
+        self.terms.admit_the_client()
+            && lack.request.as_ref().is_none_or(|it| it.state != State::Denied)
+    }
+
     /// A no to this very call outweighs a standing grant, and any token that was issued before it.
     pub fn consent(
         &self,

@@ -27,6 +27,8 @@ pub struct Config {
     pub organisation_policy: PathBuf,
     pub allow_tools: Vec<String>,
     pub deny_tools: Vec<String>,
+    /// Whether observe mode takes the place of the user's own mode.
+    pub observes: bool,
     /// A broken policy is then an error even if it has a good version, and nothing is stored.
     pub is_dry_run: bool,
     pub system: System,
@@ -93,6 +95,7 @@ impl Config {
             }
             .into(),
             is_dry_run: false,
+            observes: false,
             system: System::detect(),
             allow_tools: Vec::new(),
             deny_tools: Vec::new(),
@@ -140,6 +143,13 @@ impl Gate {
         self.write_results();
         let mut inner = self.lock();
         inner.store.close();
+        inner.notifier.close();
+    }
+
+    /// [`Self::close`] for a process that its client waits for.
+    pub fn leave(&self) {
+        let mut inner = self.lock();
+        inner.store.leave();
         inner.notifier.close();
     }
 

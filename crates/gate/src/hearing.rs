@@ -1,7 +1,5 @@
 //! The ways in which `decide` can end. Each writes the decision's record and makes the answer.
 
-use std::time::Instant;
-
 use callgate_policy::{Action, Decision, Detection, Link, Ruling};
 use callgate_store::{
     Change, Label, Object, Record, Request, State, StoreError, Transaction, sha256,
@@ -12,11 +10,15 @@ use crate::admission::Ids;
 use crate::case::Case;
 use crate::consent::{Lack, Question, Yes};
 use crate::objection::Objection;
-use crate::{Outcome, Refusal, Running, breaker, key, screen, step_records};
+use crate::{Outcome, Refusal, Running, Safe, key, screen, step_records};
 
 /// What the transaction made of a case. It holds only once that has committed.
 pub(crate) enum Decided {
     Allowed(Running),
+    /// With the text of the client's prompt.
+    LeftToClient(Running, String),
+    /// Nothing: another hook has had this very call decided.
+    Repeated,
     /// With the request, if this call opened it.
     Refused(Refusal, Option<Box<Request>>),
     /// Nothing: the call was judged with other labels than these, which its session holds.
@@ -121,7 +123,7 @@ impl<'a> Hearing<'a> {
         yes: Option<&Yes>,
         store: &mut Transaction<'_>,
     ) -> Result<Running, StoreError> {
-        let (case, call, caller) = (self.case, self.case.call, self.case.call.caller);
+        let case = self.case;
         let ids = case.ids(store.next_seq()?);
         let question = self.question();
         let (ruling, reason) = question
@@ -129,23 +131,23 @@ impl<'a> Hearing<'a> {
             .map_or((&case.verdict.ruling, &case.verdict.reason), |it| (&it.ruling, &it.reason));
         let record = self.record(&ids, Outcome::Allowed, ruling, reason);
         store.append(yes.into_iter().fold(record, |record, yes| yes.cite(record)))?;
-        Ok(Running {
-            ids,
-            tenant: caller.tenant.clone(),
-            agent: caller.agent.clone(),
-            session: caller.session.clone(),
-            server: call.server.to_owned(),
-            tool: case.tool.to_string(),
-            screening: case.verdict.screening.clone(),
-            detections: Vec::new(),
-            fingerprint: case.fingerprint,
-            started: Instant::now(),
-            rounds: 1,
-            breaker: case.settings().and_then(|settings| settings.breaker),
-            is_search: breaker::is_search(call, &case.verdict),
-            reserved: Vec::new(),
-            next_stage: None,
-        })
+        Ok(Running { has_spent_yes: yes.is_some(), ..Running::of(case, ids) })
+    }
+
+    /// The client will run the call if its user says yes. Returns the text to ask them with.
+    pub fn leave_to_client(
+        self,
+        store: &mut Transaction<'_>,
+    ) -> Result<(Running, String), StoreError> {
+        let ids = self.case.ids(store.next_seq()?);
+        let Objection { ruling, reason, .. } =
+            self.explained(self.question().unwrap_or_else(|| Objection::of(&self.case.verdict)));
+        store.append(
+            self.record(&ids, Outcome::ApprovalRequired, &ruling, &reason).with("in_client", true),
+        )?;
+        let prompt =
+            Safe(format!("Callgate asks (rule \"{}\"). {reason}", ruling.name)).to_string();
+        Ok((Running::of(self.case, ids), prompt))
     }
 
     pub fn continue_with(

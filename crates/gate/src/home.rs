@@ -50,6 +50,11 @@ impl Home {
         self.folder.join("key")
     }
 
+    /// Where `setup` keeps a copy of the program, if it was run from a cache.
+    pub fn program(&self) -> PathBuf {
+        self.folder.join("bin").join(format!("callgate{}", std::env::consts::EXE_SUFFIX))
+    }
+
     pub fn webhook_secret(&self) -> PathBuf {
         self.folder.join("webhook-secret")
     }

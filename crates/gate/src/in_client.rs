@@ -51,11 +51,7 @@ impl Gate {
 
     /// Uses up the ticket. Unless a person answered, the request stays in the queue.
     pub fn take_client_reply(&self, tenant: &str, ticket: &Ticket, reply: ClientReply) {
-        let by = Person {
-            os_user: os_user(),
-            in_client: true,
-            ..Person::named("the user in the client")
-        };
+        let by = client_user();
         let taken: Result<(), StoreError> = self.lock().store.write(tenant, |store| {
             let answer = match reply {
                 _ if !store.end_round(&ticket.request, ticket.round)? => return Ok(()),
@@ -83,4 +79,8 @@ impl Gate {
         let context = self.fingerprint(call)?.to_hex();
         self.lock().key(&self.config).ok()?.unseal("request state", &context, sealed)
     }
+}
+
+pub(crate) fn client_user() -> Person {
+    Person { os_user: os_user(), in_client: true, ..Person::named("the user in the client") }
 }

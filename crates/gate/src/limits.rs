@@ -17,7 +17,7 @@ pub(crate) struct Tally {
 #[derive(Default)]
 pub(crate) struct Dues(Vec<(Counter, Unit, Amount)>);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Reserved {
     counter: Counter,
     unit: Unit,

@@ -9,6 +9,7 @@ use std::time::Duration;
 use callgate_policy::Wait;
 use callgate_store::{Object, Request, State};
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use crate::Outcome;
 use crate::admission::Ids;
@@ -17,7 +18,7 @@ use crate::objection::Objection;
 /// Short of the minute after which most clients give up.
 const AUTO_HOLD: Duration = Duration::from_secs(45);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Refusal {
     /// The decision's id. None if the store could not record it.
     pub id: Option<String>,
@@ -36,7 +37,7 @@ pub struct Refusal {
 }
 
 /// A request that a person may still answer.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Waiting {
     pub expires: Timestamp,
     /// How long a door should hold the call before it answers "pending".

@@ -1,7 +1,7 @@
 //! Decides what a server's message may show a model, and records what that brings the session.
 
 use callgate_json::{Document, Json};
-use callgate_policy::{Call, Detection, Screened, UNTRUSTED};
+use callgate_policy::{Call, Detection, Level, Screened, UNTRUSTED};
 use callgate_store::{Label, Object, Pinned, Record, StoreError};
 use serde_json::Value;
 
@@ -15,8 +15,11 @@ pub struct Inbound<'a> {
     /// Who receives it from which server. The action is the method that it is or answers.
     pub origin: &'a Call<'a>,
     pub message: &'a Document,
-    /// Whether it is a handshake or a list, which is edited but never withheld for what it holds.
+    /// Whether it is a handshake or a list. Those are edited but never withheld, since one bad
+    /// description would then take every tool with it.
     pub is_listing: bool,
+    /// If the door cannot change what the model gets, findings are only recorded.
+    pub can_edit: bool,
 }
 
 #[must_use]
@@ -30,11 +33,16 @@ impl Gate {
     /// `running` is the call that the message is a result of. Any label is committed before this returns.
     pub fn screen(&self, inbound: &Inbound<'_>, running: Option<&mut Running>) -> Release {
         let (origin, message) = (inbound.origin, inbound.message.root());
+        let most = match (inbound.can_edit, inbound.is_listing) {
+            (false, _) => Level::Record,
+            (true, true) => Level::Guard,
+            (true, false) => Level::Stop,
+        };
         let code = || self.quote_code(message);
         let screened = match running.as_ref().and_then(|running| running.screening.as_ref()) {
-            Some(screening) => screening.inbound(message, false, code),
+            Some(screening) => screening.inbound(message, most, code),
             None => match self.policy(&origin.caller.tenant, origin.project) {
-                Ok(policy) => policy.screening(origin).inbound(message, inbound.is_listing, code),
+                Ok(policy) => policy.screening(origin).inbound(message, most, code),
                 Err(mistake) => {
                     return withheld(
                         None,

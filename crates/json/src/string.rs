@@ -74,6 +74,10 @@ fn code_unit(bytes: &[u8]) -> Option<u16> {
 
 /// Decodes the text between the quotes of a validated string.
 pub(crate) fn unescape(mut body: &str) -> Cow<'_, str> {
+    // Most strings are short keys, for which the vectorised search takes longer to start than this.
+    if body.len() <= 16 && body.bytes().all(|byte| byte != b'\\') {
+        return Cow::Borrowed(body);
+    }
     let mut out = String::new();
     while let Some((plain, rest)) =
         memchr::memchr(b'\\', body.as_bytes()).and_then(|at| body.split_at_checked(at))

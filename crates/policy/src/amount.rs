@@ -9,7 +9,18 @@ const SCALE: i128 = 1_000_000;
 const LARGEST: f64 = 1e19;
 
 /// A number with six decimal places.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    serde::Serialize,
+    serde::Deserialize,
+)]
 pub struct Amount(i128);
 
 impl Amount {

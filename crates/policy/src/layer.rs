@@ -16,7 +16,7 @@ use crate::name::Glob;
 use crate::role::Role;
 use crate::rule::Rule;
 use crate::selector::{PathPattern, Selector, Stance, Subject};
-use crate::settings::Stated;
+use crate::settings::{Mode, Stated};
 use crate::{Action, Decision, Diagnostic, Ruling, Step, Truth, Workflow};
 
 /// Whose layer it is.
@@ -25,7 +25,7 @@ pub enum Tier {
     Organisation,
     User,
     Project,
-    /// `--allow-tools` and `--deny-tools`.
+    /// `--allow-tools`, `--deny-tools` and `--observe`.
     Flags,
     /// `builtin:guard`.
     Guard,
@@ -81,7 +81,8 @@ impl Layer {
     }
 
     /// A layer that refuses the tools in `deny` and, if `allow` is given, all tools outside it.
-    pub fn from_flags(allow: &[String], deny: &[String]) -> Self {
+    /// `observes` takes the place of the user's `mode`.
+    pub fn from_flags(allow: &[String], deny: &[String], observes: bool) -> Self {
         let tools = |patterns: &[String]| Selector {
             tool: patterns.iter().map(|pattern| Glob::new(pattern)).collect(),
             ..Selector::default()
@@ -105,9 +106,17 @@ impl Layer {
                 others,
             ));
         }
-        let text = format!("--allow-tools {allow:?} --deny-tools {deny:?}");
+        let text = format!("--allow-tools {allow:?} --deny-tools {deny:?} --observe {observes}");
         let sources = vec![Arc::new(Source::built_in("flags", text))];
-        Self::new(Tier::Flags, Contents { rules, sources, ..Contents::default() })
+        Self::new(
+            Tier::Flags,
+            Contents {
+                rules,
+                sources,
+                stated: Stated { mode: observes.then_some(Mode::Observe), ..Stated::default() },
+                ..Contents::default()
+            },
+        )
     }
 
     pub fn tier(&self) -> Tier {

@@ -32,7 +32,7 @@ pub(crate) enum Count {
     Expression(Arc<Condition>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Unit {
     Calls,
     Tokens,

@@ -1,7 +1,7 @@
 //! The policies and tool declarations that ship inside the binary.
 
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use crate::facts::Declaration;
 use crate::load::NoFiles;
@@ -9,6 +9,9 @@ use crate::role::Role;
 use crate::rule::Rule;
 use crate::selector::{EffectKeys, PathPattern, Selector, Subject};
 use crate::{Access, Diagnostic, Layer, Tier};
+
+/// The server that an agent's own tools are called on.
+pub const BUILT_IN: &str = "builtin";
 
 const TOOLS: &str = include_str!("../packs/tools.toml");
 
@@ -22,6 +25,7 @@ pub const PACKS: &[(&str, &str)] = &[
     ("builtin:roles", include_str!("../packs/roles.toml")),
     ("builtin:guard", include_str!("../packs/guard.toml")),
     ("builtin:tools", TOOLS),
+    ("builtin:agent-tools", include_str!("../packs/agent-tools.toml")),
 ];
 
 /// A JSON Schema of the policy file, for editors.
@@ -58,26 +62,32 @@ impl Layer {
 }
 
 pub(crate) fn shipped_role(folded: &str) -> Option<&'static Role> {
-    static SHIPPED: LazyLock<Option<Layer>> =
-        LazyLock::new(|| Layer::load(Tier::Guard, Path::new("builtin:roles"), &mut NoFiles).ok());
+    static SHIPPED: LazyLock<Option<Layer>> = LazyLock::new(|| load("builtin:roles"));
     SHIPPED.iter().flat_map(|layer| &layer.contents.roles).find(|role| role.name == folded)
 }
 
 /// They go by the tool's name and the shape of its arguments, whatever the server is called.
 pub(crate) fn shipped_declarations(subject: &Subject<'_>) -> Vec<&'static Declaration> {
-    static SHIPPED: LazyLock<Option<Arc<Layer>>> = LazyLock::new(|| {
-        Layer::load(Tier::Guard, Path::new("builtin:tools"), &mut NoFiles).ok().map(Arc::new)
-    });
+    static OF_AGENTS: LazyLock<Option<Layer>> = LazyLock::new(|| load("builtin:agent-tools"));
+    static OF_SERVERS: LazyLock<Option<Layer>> = LazyLock::new(|| load("builtin:tools"));
+    let fitting = |pack: &'static Option<Layer>| -> Vec<&'static Declaration> {
+        let declarations = pack.iter().flat_map(|layer| &layer.contents.declarations);
+        declarations
+            .filter(|it| it.applies_to(subject) && it.fits(subject.call.arguments))
+            .collect()
+    };
+    let own = if subject.call.server == BUILT_IN { fitting(&OF_AGENTS) } else { Vec::new() };
     // The pack names every tool exactly, so for most tools it need not even be parsed.
-    if subject.tool().is_none_or(|tool| {
-        memchr::memmem::find(TOOLS.as_bytes(), format!("\"{}\"", tool.folded).as_bytes()).is_none()
-    }) {
-        return Vec::new();
+    let is_named = |tool: &str| {
+        memchr::memmem::find(TOOLS.as_bytes(), format!("\"{tool}\"").as_bytes()).is_some()
+    };
+    if own.is_empty() && subject.tool().is_some_and(|tool| is_named(&tool.folded)) {
+        fitting(&OF_SERVERS)
+    } else {
+        own
     }
-    let declarations = SHIPPED.iter().flat_map(|layer| &layer.contents.declarations);
-    declarations
-        .filter(|declaration| {
-            declaration.applies_to(subject) && declaration.fits(subject.call.arguments)
-        })
-        .collect()
+}
+
+fn load(pack: &str) -> Option<Layer> {
+    Layer::load(Tier::Guard, Path::new(pack), &mut NoFiles).ok()
 }

@@ -11,9 +11,12 @@ use crate::role::Role;
 use crate::selector::{Anchors, Subject, any_name};
 use crate::settings::{Mode, Stated};
 use crate::{
-    Ask, Call, Charge, Class, Decision, Facts, Inspection, Layer, Link, Machine, Ruling, Screening,
-    Settings, Step, StepVerdict, Tier, Truth, Verdict, Workflow, packs, same_name,
+    Action, Ask, Call, Charge, Class, Decision, Facts, Inspection, Layer, Link, Machine, Ruling,
+    Screening, Settings, Step, StepVerdict, Tier, Truth, Verdict, Workflow, packs, same_name,
 };
+
+/// The tool that `callgate doctor` calls. Every policy that is enforced denies it.
+pub const PROBE: &str = "callgate_probe";
 
 #[derive(Debug)]
 pub struct Policy {
@@ -34,7 +37,7 @@ impl Policy {
                 .fold(Stated::default(), |all, layer| all.tightened(&layer.contents.stated))
         };
         let (organisation, project) = (stated(Tier::Organisation), stated(Tier::Project));
-        let trusted = stated(Tier::User).tightened(&organisation);
+        let trusted = stated(Tier::Flags).or(&stated(Tier::User)).tightened(&organisation);
         let mode = trusted.mode.unwrap_or(Mode::Enforce).max(project.mode.unwrap_or(Mode::Observe));
         let mode_of = |tier| match tier {
             Tier::User | Tier::Project => mode,
@@ -112,6 +115,16 @@ impl Policy {
             });
             let mut all = Findings::default();
             all.enforced.extend(over_limit.into_iter().chain(self.identity_fault(call, chain)));
+            if call.action == Action::Tool(PROBE) {
+                all.add(
+                    Finding::sure(Ruling::built_in(
+                        "probe",
+                        Decision::Deny,
+                        "It is the doctor's probe.",
+                    )),
+                    self.mode,
+                );
+            }
             let mut roles = Vec::new();
             for subject in &subjects {
                 match self.roles(subject) {

@@ -59,6 +59,10 @@ pub(crate) struct Rule {
 }
 
 impl Ruling {
+    pub fn is_default(&self) -> bool {
+        self.identity == "default"
+    }
+
     pub fn built_in(name: &str, decision: Decision, reason: impl Into<String>) -> Self {
         let (name, reason) = (name.to_owned(), Some(reason.into()));
         Self {

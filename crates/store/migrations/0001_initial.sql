@@ -79,6 +79,14 @@ CREATE TABLE charges (
     PRIMARY KEY (tenant, session, counter, frees)
 ) STRICT, WITHOUT ROWID;
 
+CREATE TABLE hook_calls (
+    number INTEGER PRIMARY KEY,
+    tenant INTEGER NOT NULL,
+    key    TEXT NOT NULL,
+    state  TEXT NOT NULL
+) STRICT;
+CREATE INDEX hook_calls_by_key ON hook_calls (tenant, key);
+
 CREATE TABLE policy_texts (
     digest TEXT PRIMARY KEY,
     text   TEXT NOT NULL

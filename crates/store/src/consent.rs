@@ -61,7 +61,11 @@ impl Person {
 
     /// The start of a record of what they did.
     pub(crate) fn record(&self, kind: &str) -> Record {
-        Record::new(kind)
+        self.sign(Record::new(kind))
+    }
+
+    pub fn sign(&self, record: Record) -> Record {
+        record
             .with("by", &self.name)
             .maybe("by_role", self.role.as_ref())
             .maybe("in_client", self.in_client.then_some(true))

@@ -198,17 +198,28 @@ impl Transaction<'_> {
         self.append(record.with("workflow", name).with("state", state)).map(|()| true)
     }
 
-    pub(crate) fn end_lapsed_sessions(&mut self) -> Result<(), StoreError> {
+    /// Its workflow, grants, budgets and labels end with it. A paused session does not end.
+    pub fn end_session(&mut self, id: &str) -> Result<(), StoreError> {
+        if self.pause_of(id)?.is_some() {
+            return Ok(());
+        }
         let by = Person::callgate();
+        self.end_workflow(id, "stopped", &by)?;
+        for label in self.session_mut(id)?.map(|session| session.labels.clone()).unwrap_or_default()
+        {
+            self.clear_label(id, &label.name, &by)?;
+        }
+        for grant in self.grants()?.iter().filter(|it| it.session.as_deref() == Some(id)) {
+            self.end_grant(grant, "expired", &by)?;
+        }
+        self.delete_session(id)
+    }
+
+    pub(crate) fn end_lapsed_sessions(&mut self) -> Result<(), StoreError> {
         for session in self.lapsed_sessions()? {
-            self.end_workflow(&session.id, "idle", &by)?;
+            self.end_workflow(&session.id, "idle", &Person::callgate())?;
             if session.lapses(self.now()).1 {
-                for grant in
-                    self.grants()?.iter().filter(|it| it.session.as_ref() == Some(&session.id))
-                {
-                    self.end_grant(grant, "expired", &by)?;
-                }
-                self.delete_session(&session.id)?;
+                self.end_session(&session.id)?;
             }
         }
         Ok(())

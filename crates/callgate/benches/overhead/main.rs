@@ -3,6 +3,7 @@
 //! Everything is pinned to one core, and the two are measured in turns within one run, so the
 //! ratios hold on other machines better than the times do.
 
+mod hook;
 mod inspect;
 mod limits;
 mod peers;
@@ -25,6 +26,9 @@ fn main() -> io::Result<()> {
     }
     if wanted("proxy") {
         proxy::report()?;
+    }
+    if wanted("hook") {
+        hook::report()?;
     }
     if wanted("policy") {
         policy::report()?;

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use crate::peers;
 use crate::samples::{Samples, heading, row};
 
-const PEERS: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/peers");
+pub const PEERS: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/peers");
 const TURNS: usize = 20;
 const CALLS_A_TURN: usize = 1000;
 const STARTS: usize = 100;
@@ -80,7 +80,7 @@ fn first_reply(command: Command, number: usize) -> io::Result<Duration> {
 }
 
 /// A figure counts only if every call and result was recorded.
-fn check_ledger(home: &Path, calls: usize) -> io::Result<()> {
+pub fn check_ledger(home: &Path, calls: usize) -> io::Result<()> {
     let verdict = callgate(home).args(["audit", "verify", "--json"]).output()?;
     let records = serde_json::from_slice::<serde_json::Value>(&verdict.stdout)?
         .get("records")
@@ -92,7 +92,7 @@ fn check_ledger(home: &Path, calls: usize) -> io::Result<()> {
     Ok(())
 }
 
-fn compile_peers() -> io::Result<()> {
+pub fn compile_peers() -> io::Result<()> {
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/overhead/peers.rs");
     let status =
         Command::new("rustc").args(["-O", "--edition=2024", source, "-o", PEERS]).status()?;
@@ -111,7 +111,7 @@ fn gate_command(home: &Path) -> Command {
     command
 }
 
-fn callgate(home: &Path) -> Command {
+pub fn callgate(home: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_callgate"));
     command
         .env_clear()

@@ -110,15 +110,8 @@ fn confirm_scope(id: &str, options: &Options) -> Result<(), Failure> {
     let Some(request) = request.filter(|request| request.state == State::Pending) else {
         return Ok(());
     };
-    write!(
-        io::stdout(),
-        "This covers {}.\nGrant it? [y/N] ",
-        Safe(request.details.scope.describe())
-    )?;
-    io::stdout().flush()?;
-    let mut reply = String::new();
-    io::stdin().read_line(&mut reply)?;
-    let agrees = matches!(reply.trim().to_lowercase().as_str(), "y" | "yes");
+    terminal::note(format!("This covers {}.", request.details.scope.describe()));
+    let agrees = terminal::agrees("Grant it?")?;
     agrees.then_some(()).ok_or_else(|| Failure::Refused(format!("{id} is still pending")))
 }
 

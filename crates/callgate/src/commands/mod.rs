@@ -6,13 +6,17 @@ mod audit;
 mod check;
 mod delegate;
 mod demo;
+mod doctor;
 mod grants;
+mod hook;
 mod labels;
 mod log;
+mod manual;
 mod pins;
 mod policy;
 mod run;
 mod sessions;
+mod setup;
 mod token;
 mod why;
 mod workflow;
@@ -26,6 +30,12 @@ use crate::options::Options;
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum Command {
+    /// Put the agents on this machine behind the gate
+    Setup(setup::Setup),
+    /// Prove that they are, and show what is not
+    Doctor(doctor::Doctor),
+    /// Judge one event of an agent's hooks, from standard input
+    Hook(hook::Hook),
     /// Run an MCP server behind the gate
     Run(run::Run),
     /// Show what the policy would say to a call, without making it
@@ -70,6 +80,10 @@ pub enum Command {
     Audit(audit::Audit),
     /// Watch the gate at work, in a temporary home
     Demo,
+    /// Print completions for a shell
+    Completions(manual::Completions),
+    /// Print the man page
+    Man,
     #[command(hide = true)]
     DemoServer,
 }
@@ -77,6 +91,11 @@ pub enum Command {
 impl Command {
     pub fn execute(self, options: &Options) -> Result<(), Failure> {
         match self {
+            Self::Setup(command) => command.execute(options),
+            Self::Doctor(command) => command.execute(options),
+            Self::Hook(command) => command.execute(options),
+            Self::Completions(command) => command.execute(),
+            Self::Man => manual::man(),
             Self::Run(command) => command.execute(options),
             Self::Check(command) => command.execute(options),
             Self::Policy(command) => command.execute(options),

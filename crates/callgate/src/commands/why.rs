@@ -156,8 +156,9 @@ impl Story {
 /// Reads on from where the decision's story starts until it ends.
 fn history(reader: &Reader<'_>, decision: &Line) -> Result<Vec<Line>, StoreError> {
     let approval = decision.json().text("approval").map(String::from);
-    let mut admitted =
-        (decision.text("outcome") == "allowed").then(|| decision.text("id").into_owned());
+    let mut admitted = (decision.text("outcome") == "allowed"
+        || decision.json().get("in_client").is_some())
+    .then(|| decision.text("id").into_owned());
     let mut lines = Vec::new();
     if approval.is_none() && admitted.is_none() {
         return Ok(lines);
@@ -173,7 +174,7 @@ fn history(reader: &Reader<'_>, decision: &Line) -> Result<Vec<Line>, StoreError
             "approval" if names("approval", &approval) => {
                 !matches!(&*line.text("state"), "pending" | "approved" | "consumed")
             }
-            kind @ ("round" | "result" | "label" | "server_request")
+            kind @ ("approval" | "round" | "result" | "label" | "server_request")
                 if names("decision", &admitted) =>
             {
                 kind == "result"

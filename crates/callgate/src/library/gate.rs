@@ -80,10 +80,10 @@ impl Gate {
     ) -> Result<Result<T, E>, Refused> {
         let reason = match Document::parse(format!(r#"{{"result":{text}}}"#)) {
             Err(_) => "It cannot be inspected, since it has no form in JSON.".to_owned(),
-            Ok(message) => match self
-                .gate
-                .screen(&Inbound { origin, message: &message, is_listing: false }, Some(running))
-            {
+            Ok(message) => match self.gate.screen(
+                &Inbound { origin, message: &message, is_listing: false, can_edit: true },
+                Some(running),
+            ) {
                 Release::Unchanged => return Ok(result),
                 Release::Withheld(refusal) => return Err(Refused::new(*refusal)),
                 Release::Edited(edited) => match (result, edited.root().get("result")) {

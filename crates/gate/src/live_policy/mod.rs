@@ -45,15 +45,25 @@ impl LivePolicy {
             config.policy.clone().unwrap_or_else(|| config.home.policy()),
             config.policy.is_some(),
         );
-        let has_flags = !(config.allow_tools.is_empty() && config.deny_tools.is_empty());
+        let has_flags =
+            !(config.allow_tools.is_empty() && config.deny_tools.is_empty()) || config.observes;
         Self {
             slots: [Slot::new(Tier::Organisation, config.organisation_policy.clone(), false), user],
             projects: HashMap::new(),
-            flags: has_flags
-                .then(|| Arc::new(Layer::from_flags(&config.allow_tools, &config.deny_tools))),
+            flags: has_flags.then(|| {
+                Arc::new(Layer::from_flags(
+                    &config.allow_tools,
+                    &config.deny_tools,
+                    config.observes,
+                ))
+            }),
             own_files: Store::files(&config.store)
                 .into_iter()
-                .chain([config.home.policy(), config.organisation_policy.clone()])
+                .chain([
+                    config.home.policy(),
+                    config.home.program(),
+                    config.organisation_policy.clone(),
+                ])
                 .collect(),
             secrets: [config.home.key(), config.home.webhook_secret()],
             current: None,

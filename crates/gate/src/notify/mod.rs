@@ -35,8 +35,8 @@ struct Notice {
 }
 
 impl Notifier {
-    pub fn tell(&mut self, request: Request, tenant: &str, settings: &Settings, config: &Config) {
-        let request = Request { preview: None, ..request };
+    pub fn tell(&mut self, request: &Request, tenant: &str, settings: &Settings, config: &Config) {
+        let request = Request { preview: None, ..request.clone() };
         let notice = Arc::new(Notice { tenant: tenant.to_owned(), request });
         let webhooks = settings.webhooks.iter().cloned().map(Some);
         for address in webhooks.chain(settings.desktop.then_some(None)) {

@@ -43,7 +43,12 @@ impl Setup {
             }
         }
         let origin = self.call(Action::Method(method), Json::EMPTY_OBJECT);
-        let inbound = Inbound { origin: &origin, message, is_listing: LISTINGS.contains(&method) };
+        let inbound = Inbound {
+            origin: &origin,
+            message,
+            is_listing: LISTINGS.contains(&method),
+            can_edit: true,
+        };
         match gate.screen(&inbound, running) {
             Release::Unchanged => Passage::Whole,
             Release::Edited(edited) => Passage::Edited(edited),

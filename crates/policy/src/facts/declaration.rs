@@ -29,12 +29,16 @@ pub(crate) enum Role {
     Argv,
     Cwd,
     Text,
+    Patch,
+    Links,
 }
 
 impl Role {
-    pub const KEYS: [&'static str; 10] =
-        ["read", "write", "delete", "copy", "url", "sql", "shell", "argv", "cwd", "text"];
-    pub const ALL: [Self; 10] = [
+    pub const KEYS: [&'static str; 12] = [
+        "read", "write", "delete", "copy", "url", "sql", "shell", "argv", "cwd", "text", "patch",
+        "links",
+    ];
+    pub const ALL: [Self; 12] = [
         Self::Read,
         Self::Write,
         Self::Delete,
@@ -45,6 +49,8 @@ impl Role {
         Self::Argv,
         Self::Cwd,
         Self::Text,
+        Self::Patch,
+        Self::Links,
     ];
 }
 

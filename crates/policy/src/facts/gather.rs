@@ -4,7 +4,7 @@ use callgate_json::{Json, Kind};
 use callgate_shell::{Location, MAX_STEPS, Setting, locate, normalise};
 
 use super::{
-    Access, Class, Declaration, Effect, Facts, Knowledge, Reach, Role, Spelling, Step, sql,
+    Access, Class, Declaration, Effect, Facts, Knowledge, Reach, Role, Spelling, Step, patch, sql,
 };
 use crate::{Call, Machine};
 
@@ -77,7 +77,18 @@ impl<'a> Gatherer<'a> {
             }
             texts.into_iter().flatten().collect::<Vec<String>>()
         };
-        let [read, write, delete, copy, urls, statements, argv, cwd] = [
+        let [
+            mut read,
+            mut write,
+            mut delete,
+            copy,
+            mut urls,
+            statements,
+            argv,
+            cwd,
+            patches,
+            prose,
+        ] = [
             Role::Read,
             Role::Write,
             Role::Delete,
@@ -86,8 +97,28 @@ impl<'a> Gatherer<'a> {
             Role::Sql,
             Role::Argv,
             Role::Cwd,
+            Role::Patch,
+            Role::Links,
         ]
         .map(&mut texts);
+        for files in patches.iter().map(|text| patch::files(text)) {
+            step.opaque = step.opaque.or(files.is_empty().then_some("a patch names no file"));
+            for (access, path) in files {
+                match access {
+                    Access::Read => read.push(path),
+                    Access::Delete => delete.push(path),
+                    _ => write.push(path),
+                }
+            }
+        }
+        let words = prose
+            .iter()
+            .flat_map(|text| text.split(|it: char| it.is_whitespace() || "<>\"'`()".contains(it)));
+        urls.extend(
+            words
+                .filter(|word| word.contains("://"))
+                .map(|it| it.trim_end_matches(['.', ',', ';']).to_owned()),
+        );
         let cwd = cwd.last().map_or_else(
             || self.call.cwd.to_owned(),
             |cwd| self.machine.folder(cwd, self.call.cwd),

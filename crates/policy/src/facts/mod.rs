@@ -2,6 +2,7 @@
 
 mod declaration;
 mod gather;
+mod patch;
 mod sniff;
 mod sql;
 

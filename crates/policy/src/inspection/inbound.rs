@@ -53,16 +53,9 @@ struct Suspect<'j> {
 }
 
 impl Screening {
-    /// A listing or a handshake is never withheld, since one bad description would then take every
-    /// tool with it. `code` gives the quotation marks' code, which the server must not know.
-    pub fn inbound(
-        &self,
-        message: Json<'_>,
-        is_listing: bool,
-        code: impl FnOnce() -> u64,
-    ) -> Screened {
-        let (inspection, most) =
-            (&*self.inspection, if is_listing { Level::Guard } else { Level::Stop });
+    /// No more is done than `most`, which for a listing is `Guard`. `code` gives the quotation marks' code, which the server must not know.
+    pub fn inbound(&self, message: Json<'_>, most: Level, code: impl FnOnce() -> u64) -> Screened {
+        let (inspection, is_listing) = (&*self.inspection, most == Level::Guard);
         let levels = (
             inspection.secrets_in.in_force().min(most),
             inspection.instructions.in_force().min(most),

@@ -11,6 +11,7 @@ use callgate_json::Json;
 use wildmatch::WildMatch;
 
 pub use self::inbound::Screened;
+pub use self::redact::redact;
 use crate::selector::{Selector, Stance, Subject};
 use crate::settings::{Mode, Stated};
 use crate::{Class, Layer, Step, Tier, Truth};

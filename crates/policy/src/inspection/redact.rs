@@ -2,12 +2,19 @@
 
 use std::ops::Range;
 
-use callgate_inspect::{Hit, Kind, Masks};
+use callgate_inspect::{Hit, Kind, Masks, Scanner};
 use callgate_json::{Json, splice};
 
 use super::Inspection;
 use crate::facts::Spelling;
 use crate::{Verdict, names_secret};
+
+/// By the built-in detectors alone, for where no policy is at hand.
+pub fn redact(text: &str) -> String {
+    let scanner = Scanner::default();
+    let secrets = scanner.scan(text.as_bytes()).into_iter().filter(|hit| hit.kind == Kind::Secret);
+    splice(text, masks_for(secrets, text, &mut Masks::default()))
+}
 
 impl Inspection {
     pub fn redact(&self, text: &str) -> String {

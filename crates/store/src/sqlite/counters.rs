@@ -8,6 +8,7 @@ use std::time::Duration;
 use callgate_policy::Amount;
 use jiff::Timestamp;
 use rusqlite::{Row, params};
+use serde::{Deserialize, Serialize};
 
 use super::{Reader, Transaction};
 use crate::StoreError;
@@ -15,7 +16,7 @@ use crate::StoreError;
 /// When a charge without a window is freed.
 const NEVER: i64 = i64::MAX;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counter {
     /// The session that it ends with, or nothing.
     pub session: String,
@@ -25,7 +26,7 @@ pub struct Counter {
 }
 
 /// A charge that can be given back.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Receipt {
     frees: i64,
     amount: Amount,

@@ -3,6 +3,7 @@
 mod counters;
 mod files;
 mod grants;
+mod hook_calls;
 mod ledger;
 mod lock;
 mod migrate;
@@ -34,6 +35,9 @@ use crate::{Pause, StoreError};
 const PATIENCE: Duration = Duration::from_secs(2);
 /// The wait once the store is known to be stuck, so that queued calls are not each held up in turn.
 const SHORT_PATIENCE: Duration = Duration::from_millis(100);
+
+/// The size of the write-ahead log past which a short-lived process empties it.
+const SHORT_LOG: u64 = 256 << 10;
 
 const SOLO_WRITES: u32 = 64;
 
@@ -154,6 +158,19 @@ impl Store {
         open.empty_log();
         let _ = migrate::stamp(&open.connection);
         let _ = open.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
+    }
+
+    /// [`Self::close`] for a process that makes one call. Emptying the log waits for the disk, so it is
+    /// left until reading it would cost the next process more.
+    pub fn leave(&mut self) {
+        match std::fs::metadata(beside(&self.path, "-wal")).is_ok_and(|log| log.len() < SHORT_LOG) {
+            true => self.open.take().into_iter().for_each(|open| {
+                drop(
+                    open.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true),
+                )
+            }),
+            false => self.close(),
+        }
     }
 
     fn try_write<T>(

@@ -85,8 +85,8 @@ impl Transaction<'_> {
 
     /// Promises that another write will follow, so that a change on which nothing depends can wait
     /// for it. That keeps a burst of calls to one written page each.
-    pub fn expect_another_write(&mut self) {
-        self.expects_another_write = true;
+    pub fn expect_another_write(&mut self, is_expected: bool) {
+        self.expects_another_write = is_expected;
     }
 
     pub(crate) fn session_or(

@@ -45,7 +45,9 @@ pub(super) fn execute(loaded: &Loaded, options: &Options) -> Result<(), Failure>
 
 fn pack_alone(pack: &Source) -> Result<Policy, Failure> {
     let layers = match pack.name.as_str() {
-        "builtin:guard" | "builtin:tools" | "builtin:roles" => vec![Layer::guard(&[], &[])?],
+        "builtin:guard" | "builtin:tools" | "builtin:agent-tools" | "builtin:roles" => {
+            vec![Layer::guard(&[], &[])?]
+        }
         name => vec![Layer::load(Tier::User, Path::new(name), &mut NoFiles)?],
     };
     Ok(Policy::new(layers.into_iter().map(Arc::new).collect()))

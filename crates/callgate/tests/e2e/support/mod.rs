@@ -1,5 +1,6 @@
 //! A temporary home, and the commands that run in it.
 
+pub mod hook;
 mod proxy;
 
 use std::fs;

@@ -1,0 +1,222 @@
+//! `callgate doctor`
+
+mod probe;
+
+use std::io::{self, Write};
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+
+use callgate_clients::config::{Contents, File, Layout};
+use callgate_clients::{Client, Folders};
+use callgate_gate::native_path;
+use callgate_policy::PROBE;
+use callgate_store::{Order, Reader, StoreError};
+use clap::Args;
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::setup::{Clients, read_if_present};
+use crate::failure::Failure;
+use crate::options::Options;
+use crate::place::RootFlag;
+use crate::terminal::{
+    self, BAD, FAINT, GOOD, Painted, STRONG, Safe, WAITING, local_time, rfc3339,
+};
+use crate::timeline::Line;
+
+/// How many of the newest records are searched for each client's last call.
+const RECENT: u64 = 50_000;
+
+#[derive(Args)]
+pub struct Doctor {
+    #[command(flatten)]
+    clients: Clients,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    /// Calls reach the gate, and it refuses what it must.
+    Governed,
+    /// Calls reach the gate, but it stops nothing.
+    Routed,
+    Ungated,
+    Broken,
+    /// The proxy cannot wrap it, so at most a hook sees its calls.
+    Remote,
+}
+
+struct Item {
+    kind: &'static str,
+    name: String,
+    file: PathBuf,
+    state: State,
+    /// What is wrong, and the step that mends it.
+    advice: String,
+}
+
+impl Doctor {
+    pub fn execute(self, options: &Options) -> Result<(), Failure> {
+        let folders = Folders::detect()
+            .ok_or_else(|| Failure::usage("cannot find your home folder; set HOME"))?;
+        let place = RootFlag::default().place(None, &options.config()?.system)?;
+        let root = place.project.roots.first().map(|root| native_path(root));
+        let project_files =
+            |client: Client| root.iter().flat_map(move |root| client.project_files(root));
+        let clients = self.clients.chosen(|client| client.is_in_use(&folders, root.as_deref()));
+        let seen = options.look(last_calls).unwrap_or_else(|failure| {
+            terminal::warn(&format!("the ledger cannot be read: {failure}"));
+            Vec::new()
+        });
+        let (mut out, mut is_sound) = (terminal::out(), !clients.is_empty());
+        for client in clients.iter().copied() {
+            let own = client.user_files(&folders).into_iter().map(|file| (file, ""));
+            let files: Vec<_> =
+                own.chain(project_files(client).map(|file| (file, " --project"))).collect();
+            let items = examine(client, &files, &place.cwd);
+            is_sound &=
+                items.iter().all(|item| matches!(item.state, State::Governed | State::Remote));
+            let seen = seen.iter().find(|(agent, _)| agent == client.id()).map(|(_, time)| *time);
+            if options.json {
+                print_json(&mut out, client, &items, seen)
+            } else {
+                print(&mut out, client, &items, seen)
+            }?;
+            out.flush()?;
+        }
+        if clients.is_empty() {
+            terminal::note("No agent was found. Name one with --client.");
+        }
+        if is_sound { Ok(()) } else { Err(Failure::No) }
+    }
+}
+
+/// Each file comes with the flag that makes `setup` see it.
+fn examine(client: Client, files: &[(File, &str)], cwd: &str) -> Vec<Item> {
+    let (mut items, mut unhooked) = (Vec::new(), None);
+    for (File { path, layout }, scope) in files {
+        let setup = format!("Run `callgate setup --client {}{scope}`.", client.id());
+        let item = |kind, name: &str, (state, advice)| Item {
+            kind,
+            name: name.to_owned(),
+            file: path.clone(),
+            state,
+            advice,
+        };
+        let contents = match read(path, *layout) {
+            Ok(contents) => contents,
+            Err(cause) => {
+                items.push(item(
+                    "file",
+                    "",
+                    (State::Broken, format!("Callgate cannot read it: {cause}. Mend it.")),
+                ));
+                continue;
+            }
+        };
+        for server in &contents.servers {
+            items.push(item("server", &server.name, match &server.command {
+                Some(command) if server.is_wrapped() => probe::server(command, cwd).explain(&setup),
+                Some(_) => (State::Ungated, setup.clone()),
+                None => (State::Remote, "It is remote or an extension's, and cannot be wrapped. Only a hook can see its calls.".to_owned()),
+            }));
+        }
+        let Layout::Hooks(dialect) = layout else { continue };
+        let finding = match (contents.disabling, contents.hooks.first(), contents.unhooked.first())
+        {
+            (Some(setting), ..) => {
+                (State::Broken, format!("The setting {setting} turns all hooks off. Remove it."))
+            }
+            (_, None, _) => {
+                unhooked = unhooked.or(Some(item("hooks", "", (State::Ungated, setup))));
+                continue;
+            }
+            (_, _, Some(event)) => {
+                (State::Broken, format!("The hook for {event} is missing. {setup}"))
+            }
+            (_, Some((_, line)), None) => probe::hook(*dialect, line, cwd).explain(&setup),
+        };
+        items.push(item("hooks", "", finding));
+    }
+    items.extend(unhooked.filter(|_| items.iter().all(|item| item.kind != "hooks")));
+    items
+}
+
+fn read(path: &Path, layout: Layout) -> Result<Contents, String> {
+    layout.read(&read_if_present(path)?.unwrap_or_default())
+}
+
+/// The time of each agent's last call, probes aside.
+fn last_calls(store: &Reader<'_>) -> Result<Vec<(String, Timestamp)>, StoreError> {
+    let (mut seen, last): (Vec<(String, Timestamp)>, _) = (Vec::new(), store.last_seq()?);
+    store.scan(last.saturating_sub(RECENT), last, Order::NewestFirst, |entry| {
+        let line = Line::new(entry);
+        if line.text("type") == "decision"
+            && line.text("tool") != PROBE
+            && seen.iter().all(|(agent, _)| *agent != line.text("agent"))
+        {
+            seen.extend(line.time().map(|time| (line.text("agent").into_owned(), time)));
+        }
+        ControlFlow::<()>::Continue(())
+    })?;
+    Ok(seen)
+}
+
+fn print(
+    out: &mut impl Write,
+    client: Client,
+    items: &[Item],
+    seen: Option<Timestamp>,
+) -> io::Result<()> {
+    let seen = seen.map_or("no call seen yet; restart it and use a tool".to_owned(), |time| {
+        format!("last call {}", local_time(time))
+    });
+    writeln!(out, "{}  {}", Painted(STRONG, client.id()), Painted(FAINT, seen))?;
+    for Item { kind, name, file, state, advice } in items {
+        let style = match state {
+            State::Governed => GOOD,
+            State::Routed | State::Remote => WAITING,
+            State::Ungated | State::Broken => BAD,
+        };
+        writeln!(
+            out,
+            "  {:9} {}  {}",
+            Painted(style, state.as_str()),
+            Safe(format!("{kind} {name}").trim_end()),
+            Painted(FAINT, file.display())
+        )?;
+        if !advice.is_empty() {
+            writeln!(out, "            {}", Safe(advice))?;
+        }
+    }
+    client
+        .blind_spots()
+        .iter()
+        .try_for_each(|spot| writeln!(out, "  {}", Painted(FAINT, format!("blind     {spot}"))))?;
+    writeln!(out)
+}
+
+fn print_json(
+    out: &mut impl Write,
+    client: Client,
+    items: &[Item],
+    seen: Option<Timestamp>,
+) -> io::Result<()> {
+    let item = |it: &Item| json!({"kind": it.kind, "name": it.name, "file": it.file.to_string_lossy(), "state": it.state.as_str(), "advice": it.advice});
+    let items: Vec<_> = items.iter().map(item).collect();
+    terminal::json_line(
+        out,
+        json!({"client": client.id(), "last_call": seen.map(rfc3339), "items": items, "blind_spots": client.blind_spots()}),
+    )
+}
+
+impl State {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Governed => "governed",
+            Self::Routed => "routed",
+            Self::Ungated => "ungated",
+            Self::Broken => "broken",
+            Self::Remote => "remote",
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Sends a call that must be refused through an installed command line.
+
+use std::io::{self, Read, Seek, Write};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use callgate_clients::config::unwrapped;
+use callgate_clients::hook::Dialect;
+use callgate_gate::native_path;
+use callgate_policy::PROBE;
+use serde_json::json;
+
+use super::State;
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub enum Probed {
+    Refused,
+    Passed,
+    Failed(String),
+}
+
+/// The real server is not started. A built-in one that does nothing stands in for it.
+pub fn server(command: &[String], cwd: &str) -> Probed {
+    let own = command.len() - unwrapped(command).map_or(0, <[String]>::len);
+    let call =
+        json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": PROBE}});
+    match (command.get(..own), env::current_exe()) {
+        (Some(gate), Ok(stand_in)) => {
+            let words =
+                [gate, &[stand_in.display().to_string(), "demo-server".to_owned()]].concat();
+            run(&words, &format!("{call}\n"), cwd)
+        }
+        _ => Probed::Failed("this program cannot find itself".to_owned()),
+    }
+}
+
+/// No shell is involved, since a project's file may have been written by anyone.
+pub fn hook(dialect: Dialect, line: &str, cwd: &str) -> Probed {
+    run(&shlex::split(line).unwrap_or_default(), &dialect.sample(PROBE, cwd), cwd)
+}
+
+impl Probed {
+    pub fn explain(self, setup: &str) -> (State, String) {
+        match self {
+            Self::Refused => (State::Governed, String::new()),
+            Self::Passed => (
+                State::Routed,
+                format!(
+                    "It only observes. Remove mode = \"observe\" from the policy, or set it up without --observe. {setup}"
+                ),
+            ),
+            Self::Failed(cause) => (
+                State::Broken,
+                format!(
+                    "{} If the policy passes `callgate policy check`: {setup}",
+                    cause.trim_end_matches('.').to_owned() + "."
+                ),
+            ),
+        }
+    }
+}
+
+fn run(words: &[String], input: &str, cwd: &str) -> Probed {
+    let Some((program, arguments)) = words.split_first() else {
+        return Probed::Failed("Its command is empty".to_owned());
+    };
+    let is_in_project = |program: &std::path::Path| {
+        program.starts_with(native_path(cwd))
+            || (program.is_relative() && program.components().count() > 1)
+    };
+    if is_in_project(program.as_ref()) && env::current_exe().is_ok_and(|own| own != **program) {
+        return Probed::Failed(format!(
+            "It runs {program}, which lies in this folder and so is not probed"
+        ));
+    }
+    match output(Command::new(program).args(arguments).current_dir(native_path(cwd)), input) {
+        Ok((_, said)) if said.contains("doctor's probe") => Probed::Refused,
+        Ok((true, said)) if !said.contains("Callgate refused") => Probed::Passed,
+        Ok((_, said)) => Probed::Failed(format!("It failed: {:.400}", said.trim())),
+        Err(error) => Probed::Failed(format!("{program} cannot be run: {error}")),
+    }
+}
+
+/// Whether it ended well, and all that it wrote. It gets none of Callgate's variables, as under a client.
+fn output(command: &mut Command, input: &str) -> io::Result<(bool, String)> {
+    for (name, _) in
+        env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("CALLGATE_"))
+    {
+        command.env_remove(name);
+    }
+    let mut file = tempfile::tempfile()?;
+    let mut child = command
+        .env("CALLGATE_SESSION", "doctor")
+        .stdin(Stdio::piped())
+        .stdout(file.try_clone()?)
+        .stderr(file.try_clone()?)
+        .spawn()?;
+    let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes()));
+    let deadline = Instant::now() + PATIENCE;
+    while child.try_wait()?.is_none() && Instant::now() < deadline {
+        thread::sleep(Duration::from_millis(5));
+    }
+    let _ = child.kill();
+    let (status, mut said) = (child.wait()?, Vec::new());
+    file.rewind()?;
+    file.take(1 << 16).read_to_end(&mut said)?;
+    Ok((status.success(), String::from_utf8_lossy(&said).into_owned()))
+}

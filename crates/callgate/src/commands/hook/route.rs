@@ -1,0 +1,91 @@
+//! Finds the server of a tool that a hook sees, and whether a proxy will judge the call instead.
+
+use callgate_clients::Folders;
+use callgate_clients::config::{Layout, Server, unwrapped};
+use callgate_clients::hook::{Dialect, Tool};
+use callgate_gate::{Config, native_path};
+use callgate_policy::{BUILT_IN, fold};
+use callgate_store::Store;
+
+use crate::place::Place;
+
+/// For a tool whose server the client does not name.
+const UNNAMED: &str = "mcp";
+
+/// The server and the tool. None if that server surely runs behind the gate.
+pub fn route(
+    dialect: Dialect,
+    tool: &Tool,
+    place: &Place,
+    config: &Config,
+    tenant: &str,
+) -> Option<(String, String)> {
+    let configured = || configured(dialect, place);
+    let (server, name, is_wrapped) = match tool {
+        Tool::BuiltIn(name) => return Some((BUILT_IN.to_owned(), name.clone())),
+        Tool::Mcp { server, name, launch: Some(launch) } => {
+            (server.clone(), name.as_str(), unwrapped(launch).is_some())
+        }
+        Tool::Mcp { server: Some(server), name, .. } => {
+            let (server, is_wrapped) =
+                known_as(server, &configured()).unwrap_or((server.clone(), false));
+            (Some(server), name.as_str(), is_wrapped)
+        }
+        Tool::Mcp { server: None, name, .. } => {
+            let (servers, mut store) = (configured(), Store::new(config.store.clone()));
+            let has_it = |server: &Server| {
+                store
+                    .read(tenant)
+                    .and_then(|it| it.tool(&server.name, name))
+                    .is_ok_and(|it| it.is_some())
+            };
+            (
+                None,
+                name.as_str(),
+                servers.iter().all(Server::is_wrapped) && servers.iter().any(has_it),
+            )
+        }
+        Tool::Joined { whole, prefix, separator } => {
+            let rest = whole.strip_prefix(prefix).unwrap_or(whole);
+            let mut splits = rest
+                .rmatch_indices(separator)
+                .filter_map(|(at, _)| rest.split_at_checked(at))
+                .peekable();
+            let servers = splits.peek().map(|_| configured()).unwrap_or_default();
+            match splits.find_map(|(server, name)| {
+                Some((known_as(server, &servers)?, name.strip_prefix(separator)?))
+            }) {
+                Some(((server, is_wrapped), name)) => (Some(server), name, is_wrapped),
+                None if prefix.is_empty() && !rest.contains(separator) => {
+                    return Some((BUILT_IN.to_owned(), whole.clone()));
+                }
+                None => (None, rest, false),
+            }
+        }
+    };
+    // No server may pass for the client itself.
+    let server =
+        server.filter(|server| fold(server) != BUILT_IN).unwrap_or_else(|| UNNAMED.to_owned());
+    (!is_wrapped).then(|| (server, name.to_owned()))
+}
+
+/// The configured name, and whether every entry of that name is wrapped. Clients turn the signs in a
+/// name into underscores.
+fn known_as(name: &str, servers: &[Server]) -> Option<(String, bool)> {
+    let plain =
+        |name: &str| name.to_lowercase().replace(|it: char| !it.is_ascii_alphanumeric(), "_");
+    let mut entries = servers.iter().filter(|server| plain(&server.name) == plain(name)).peekable();
+    Some((entries.peek()?.name.clone(), entries.all(Server::is_wrapped)))
+}
+
+fn configured(dialect: Dialect, place: &Place) -> Vec<Server> {
+    let client = dialect.client();
+    let own = Folders::detect().map(|folders| client.user_files(&folders)).unwrap_or_default();
+    let projects =
+        place.project.roots.iter().flat_map(|root| client.project_files(&native_path(root)));
+    let files =
+        own.into_iter().chain(projects).filter(|file| !matches!(file.layout, Layout::Hooks(_)));
+    let contents =
+        files.filter_map(|file| file.layout.read(&std::fs::read_to_string(&file.path).ok()?).ok());
+    contents.flat_map(|contents| contents.servers).collect()
+}

@@ -1,0 +1,144 @@
+//! Writes the files that `setup` changes, and keeps what is needed to take that back.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use callgate_gate::Home;
+use callgate_store::{create_private_folder, sha256};
+use serde::{Deserialize, Serialize};
+
+use super::plan::{Change, read_if_present};
+
+/// A private folder, since backups can hold credentials. Each file has an entry and a backup there.
+pub struct Journal {
+    folder: PathBuf,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    file: PathBuf,
+    root: Option<PathBuf>,
+    existed: bool,
+    /// A digest of what was written, unless somebody else edited the file before that.
+    written: Option<String>,
+    /// Those that were made for it, innermost first.
+    folders: Vec<PathBuf>,
+}
+
+impl Journal {
+    pub fn new(home: &Home) -> Self {
+        Self { folder: home.folder.join("setup") }
+    }
+
+    /// The projects that have been set up.
+    pub fn roots(&self) -> Vec<PathBuf> {
+        let paths =
+            fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let mut roots: Vec<PathBuf> = paths.filter_map(|path| read_entry(&path)?.root).collect();
+        roots.sort();
+        roots.dedup();
+        roots
+    }
+
+    /// The file as it was before any set-up, if `current` is exactly what set-up left.
+    pub fn original(&self, file: &Path, current: &str) -> Option<Option<String>> {
+        let entry = read_entry(&self.place(file, "json"))
+            .filter(|it| it.written == Some(sha256(current.as_bytes())))?;
+        if entry.existed {
+            fs::read_to_string(self.place(file, "backup")).ok().map(Some)
+        } else {
+            Some(None)
+        }
+    }
+
+    /// The backup is in place before the file is touched.
+    pub fn apply(&self, change: &Change<'_>) -> io::Result<()> {
+        let (file, digest) = (&change.target.path, |text: &Option<String>| {
+            text.as_ref().map(|it| sha256(it.as_bytes()))
+        });
+        create_private_folder(&self.folder)?;
+        let entry = match read_entry(&self.place(file, "json")).filter(|_| change.before.is_some())
+        {
+            Some(entry) if entry.written == digest(&change.before) => {
+                Entry { written: digest(&change.after), ..entry }
+            }
+            Some(entry) => Entry { written: None, ..entry },
+            None => {
+                change
+                    .before
+                    .iter()
+                    .try_for_each(|text| replace(&self.place(file, "backup"), text))?;
+                let folders = file
+                    .ancestors()
+                    .skip(1)
+                    .take_while(|it| !it.exists())
+                    .map(Path::to_owned)
+                    .collect();
+                let (root, existed) = (change.target.root.clone(), change.before.is_some());
+                Entry { file: file.clone(), root, existed, written: digest(&change.after), folders }
+            }
+        };
+        replace(&self.place(file, "json"), &serde_json::to_string(&entry)?)?;
+        write(change)
+    }
+
+    pub fn undo(&self, change: &Change<'_>) -> io::Result<()> {
+        write(change)?;
+        let file = &change.target.path;
+        // A folder that has gained other files stays.
+        let made =
+            read_entry(&self.place(file, "json")).map(|entry| entry.folders).unwrap_or_default();
+        made.iter().for_each(|folder| drop(fs::remove_dir(folder)));
+        ["json", "backup"].iter().for_each(|kind| drop(fs::remove_file(self.place(file, kind))));
+        Ok(())
+    }
+
+    /// Returns whether nothing is left to undo.
+    pub fn close(&self) -> bool {
+        fs::remove_dir(&self.folder).is_ok()
+    }
+
+    fn place(&self, file: &Path, kind: &str) -> PathBuf {
+        let digest = sha256(file.as_os_str().as_encoded_bytes()).replace("sha256:", "");
+        self.folder
+            .join(format!("{}-{digest:.16}.{kind}", file.file_name().unwrap_or_default().display()))
+    }
+}
+
+fn read_entry(path: &Path) -> Option<Entry> {
+    serde_json::from_slice(
+        &fs::read(path).ok().filter(|_| path.extension().is_some_and(|it| it == "json"))?,
+    )
+    .ok()
+}
+
+fn write(Change { target, before, after }: &Change<'_>) -> io::Result<()> {
+    // A running client may rewrite its file at any time.
+    if read_if_present(&target.path).map_err(io::Error::other)? != *before {
+        return Err(io::Error::other("it changed while you were looking; run this again"));
+    }
+    match after {
+        Some(text) => replace(&target.path, text),
+        None => fs::remove_file(&target.path),
+    }
+}
+
+/// The file is never seen half written. A link stays a link, and the mode and owner stay as they were.
+fn replace(path: &Path, text: &str) -> io::Result<()> {
+    let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(text.as_bytes())?;
+    if let Ok(old) = fs::metadata(&path) {
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::{MetadataExt, fchown};
+            let _ = fchown(file.as_file(), Some(old.uid()), Some(old.gid()));
+        }
+        file.as_file().set_permissions(old.permissions())?;
+    }
+    file.as_file().sync_all()?;
+    file.persist(&path).map(drop).map_err(|failure| failure.error)
+}

@@ -1,0 +1,194 @@
+//! `callgate setup`
+
+mod journal;
+mod plan;
+mod program;
+
+use std::io::{self, Write};
+
+use callgate_clients::Client;
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use serde_json::json;
+
+use self::journal::Journal;
+pub use self::plan::read_if_present;
+use self::plan::{Change, Target};
+use self::program::Program;
+use crate::difference::compare;
+use crate::failure::Failure;
+use crate::options::Options;
+use crate::terminal::{self, FAINT, Painted, STRONG, Safe, WAITING};
+
+#[derive(Args)]
+pub struct Setup {
+    /// Do not ask before writing
+    #[arg(long, short)]
+    yes: bool,
+    /// Only show the changes
+    #[arg(long)]
+    dry_run: bool,
+    /// Take Callgate out again
+    #[arg(long, conflicts_with = "grant")]
+    undo: bool,
+    #[command(flatten)]
+    clients: Clients,
+    /// Change this project's files instead of your own
+    #[arg(long)]
+    project: bool,
+    /// Let the hooks skip the client's own prompt where explicit allow rules cover a call
+    #[arg(long)]
+    grant: bool,
+}
+
+#[derive(Args)]
+pub struct Clients {
+    /// Only these clients, found or not; repeat it, or separate them with commas
+    #[arg(long, value_name = "CLIENT", value_delimiter = ',', value_parser = clients())]
+    client: Vec<Client>,
+    /// All that are found but these
+    #[arg(long, value_name = "CLIENT", value_delimiter = ',', value_parser = clients())]
+    skip: Vec<Client>,
+}
+
+impl Clients {
+    pub fn chosen(&self, is_found: impl Fn(Client) -> bool) -> Vec<Client> {
+        let is_wanted = |client: &Client| {
+            if self.client.is_empty() { is_found(*client) } else { self.client.contains(client) }
+        };
+        Client::ALL
+            .into_iter()
+            .filter(|client| is_wanted(client) && !self.skip.contains(client))
+            .collect()
+    }
+}
+
+impl Setup {
+    pub fn execute(self, options: &Options) -> Result<(), Failure> {
+        let config = options.config()?;
+        let (journal, program) = (Journal::new(&config.home), Program::find(&config.home)?);
+        let targets = self.targets(&journal, options)?;
+        let (mut changes, mut faults) = (Vec::new(), 0);
+        for target in &targets {
+            match self.change(target, &journal, &program, options) {
+                Ok(change) => changes.extend(change),
+                Err(cause) => {
+                    terminal::warn(&format!("{} is left alone: {cause}", target.path.display()));
+                    faults += 1;
+                }
+            }
+        }
+        changes.iter().try_for_each(|change| show(change, options.json))?;
+        if !changes.is_empty() && !self.dry_run {
+            self.confirm(changes.len())?;
+            if !self.undo {
+                program.install()?;
+            }
+            for change in &changes {
+                if let Err(error) =
+                    if self.undo { journal.undo(change) } else { journal.apply(change) }
+                {
+                    terminal::warn(&format!(
+                        "{} is not changed: {error}",
+                        change.target.path.display()
+                    ));
+                    faults += 1;
+                }
+            }
+        }
+        if self.undo && !self.dry_run && journal.close() {
+            program.uninstall();
+        }
+        if !options.json {
+            writeln!(io::stdout(), "{}", self.summary(&targets, &changes, faults))?;
+        }
+        if faults == 0 { Ok(()) } else { Err(Failure::No) }
+    }
+
+    fn confirm(&self, count: usize) -> Result<(), Failure> {
+        let agrees = self.yes || terminal::agrees(&format!("Files to change: {count}. Go on?"))?;
+        agrees.then_some(()).ok_or_else(|| {
+            Failure::Refused(
+                "nothing is changed; --yes skips the question, and --skip CLIENT leaves one out"
+                    .to_owned(),
+            )
+        })
+    }
+
+    fn summary(&self, targets: &[Target], changes: &[Change<'_>], faults: usize) -> String {
+        let touches =
+            |client| changes.iter().any(|change| change.target.clients().any(|it| it == client));
+        let trust = if touches(Client::Codex) {
+            " Codex skips a new hook until you trust it in /hooks."
+        } else {
+            ""
+        };
+        match (self.undo, changes.is_empty()) {
+            _ if faults > 0 => {
+                "Some files are not as asked; see above. Mend them, and run this again.".to_owned()
+            }
+            (false, _) if targets.is_empty() => {
+                "No agent was found. Name one with --client.".to_owned()
+            }
+            (_, true) => "Nothing to change.".to_owned(),
+            _ if self.dry_run => "This was a dry run, so nothing is changed.".to_owned(),
+            (true, _) => {
+                "Callgate is taken out. Restart your agents. Your policy and the ledger are kept."
+                    .to_owned()
+            }
+            (false, _) => format!(
+                "Done. Restart your agents, then run `callgate doctor`.{trust} `callgate setup --undo` takes it all back."
+            ),
+        }
+    }
+}
+
+fn show(change: &Change<'_>, as_json: bool) -> io::Result<()> {
+    let (target, mut out) = (change.target, terminal::out());
+    let clients: Vec<&str> = target.clients().map(Client::id).collect();
+    let action = match (&change.before, &change.after) {
+        (None, _) => "create",
+        (_, None) => "remove",
+        _ => "edit",
+    };
+    if as_json {
+        terminal::json_line(
+            &mut out,
+            json!({"file": target.path.to_string_lossy(), "clients": clients, "action": action, "shared": target.root.is_some()}),
+        )?;
+        return out.flush();
+    }
+    writeln!(
+        out,
+        "{}  {}",
+        Painted(STRONG, target.path.display()),
+        Painted(FAINT, format!("{action}, for {}", clients.join(" and ")))
+    )?;
+    if target.root.is_some() && change.after.is_some() {
+        let warning = "This file may be shared through the repository, but the paths in it hold only on this machine.";
+        writeln!(out, "  {}", Painted(WAITING, warning))?;
+    }
+    let [before, after] = [&change.before, &change.after]
+        .map(|text| text.as_deref().unwrap_or_default().replace("\r\n", "\n"));
+    for (style, line) in compare(&before, &after) {
+        writeln!(
+            out,
+            "{}",
+            Painted(
+                style,
+                Safe(callgate_policy::redact(&line))
+                    .to_string()
+                    .chars()
+                    .take(400)
+                    .collect::<String>()
+            )
+        )?;
+    }
+    writeln!(out).and_then(|()| out.flush())
+}
+
+fn clients() -> impl TypedValueParser<Value = Client> {
+    PossibleValuesParser::new(Client::ALL.map(Client::id)).try_map(|name| {
+        Client::ALL.into_iter().find(|client| client.id() == name).ok_or("no such client")
+    })
+}

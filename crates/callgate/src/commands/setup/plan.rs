@@ -1,0 +1,123 @@
+//! Which files `setup` concerns, and what each is to become.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use callgate_clients::config::{Invocation, Layout};
+use callgate_clients::{Client, Folders};
+use callgate_gate::native_path;
+
+use super::{Journal, Program, Setup};
+use crate::failure::Failure;
+use crate::options::Options;
+use crate::place::RootFlag;
+
+pub struct Target {
+    pub path: PathBuf,
+    /// The project that it belongs to, if any.
+    pub root: Option<PathBuf>,
+    uses: Vec<(Client, Layout)>,
+}
+
+/// None stands for a file that does not exist.
+pub struct Change<'a> {
+    pub target: &'a Target,
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+impl Target {
+    pub fn clients(&self) -> impl Iterator<Item = Client> {
+        Client::ALL.into_iter().filter(|client| self.uses.iter().any(|(user, _)| user == client))
+    }
+}
+
+impl Setup {
+    pub(super) fn targets(
+        &self,
+        journal: &Journal,
+        options: &Options,
+    ) -> Result<Vec<Target>, Failure> {
+        let folders = Folders::detect()
+            .ok_or_else(|| Failure::usage("cannot find your home folder; set HOME"))?;
+        let place = RootFlag::default().place(None, &options.config()?.system)?;
+        let here = place.project.roots.first().map(|root| native_path(root));
+        // None is the user's own scope.
+        let scopes: Vec<Option<PathBuf>> = match (self.project, self.undo) {
+            (true, _) => vec![Some(here.ok_or_else(|| {
+                Failure::usage("--project needs a project; run it in a folder with .git")
+            })?)],
+            (false, true) => {
+                [None].into_iter().chain(journal.roots().into_iter().map(Some)).collect()
+            }
+            (false, false) => vec![None],
+        };
+        let mut targets: Vec<Target> = Vec::new();
+        for root in scopes {
+            let files = |client: Client| {
+                root.as_ref()
+                    .map_or_else(|| client.user_files(&folders), |it| client.project_files(it))
+            };
+            let is_found =
+                |client: Client| self.undo || client.is_in_use(&folders, root.as_deref());
+            for client in self.clients.chosen(is_found) {
+                for file in files(client) {
+                    match targets.iter_mut().find(|target| target.path == file.path) {
+                        Some(target) => target.uses.push((client, file.layout)),
+                        None => targets.push(Target {
+                            path: file.path,
+                            root: root.clone(),
+                            uses: vec![(client, file.layout)],
+                        }),
+                    }
+                }
+            }
+        }
+        Ok(targets)
+    }
+
+    /// None if the file is already as it should be.
+    pub(super) fn change<'a>(
+        &self,
+        target: &'a Target,
+        journal: &Journal,
+        program: &Program,
+        options: &Options,
+    ) -> Result<Option<Change<'a>>, String> {
+        let before = read_if_present(&target.path)?;
+        let text = before.as_deref().unwrap_or_default();
+        let flags = options.portable_flags().map_err(|failure| failure.to_string())?;
+        let hook_flags = self.grant.then(|| "--grant".to_owned());
+        let agent = target.clients().next().map_or("agent", Client::id);
+        let invocation = Invocation {
+            program: &program.path,
+            flags: &flags,
+            hook_flags: hook_flags.as_slice(),
+            agent,
+        };
+        let rewrite = |text: String, (_, layout): &(Client, Layout)| {
+            layout.rewrite(&text, (!self.undo).then_some(&invocation))
+        };
+        let after = match journal.original(&target.path, text).filter(|_| self.undo) {
+            Some(original) => original,
+            None => Some(target.uses.iter().try_fold(text.to_owned(), rewrite)?)
+                .filter(|after| before.is_some() || !after.is_empty()),
+        };
+        Ok((after != before).then_some(Change { target, before, after }))
+    }
+}
+
+pub fn read_if_present(path: &Path) -> Result<Option<String>, String> {
+    match fs::read_to_string(path) {
+        Ok(text) => Ok(Some(text)),
+        Err(error)
+            if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
+        {
+            Ok(None)
+        }
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+            Err("it is not UTF-8 text; save it as UTF-8".to_owned())
+        }
+        Err(error) => Err(format!("it cannot be read: {error}")),
+    }
+}

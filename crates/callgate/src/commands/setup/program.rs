@@ -1,0 +1,49 @@
+//! The path by which clients are to call Callgate.
+
+use std::path::PathBuf;
+use std::{env, fs, io};
+
+use callgate_gate::Home;
+use callgate_store::create_private_folder;
+
+use crate::failure::Failure;
+
+/// `npx` and `uvx` run it from a cache, which may be emptied at any time.
+const CACHES: [&str; 4] = ["_npx", ".cache", "cache", "Caches"];
+
+pub struct Program {
+    pub path: String,
+    running: PathBuf,
+    copy: PathBuf,
+}
+
+impl Program {
+    pub fn find(home: &Home) -> Result<Self, Failure> {
+        let (running, copy) = (env::current_exe()?, home.program());
+        // Installed command lines are known again by the program's name.
+        let is_lasting = running.file_stem() == copy.file_stem()
+            && !running.iter().any(|part| CACHES.iter().any(|it| part == *it));
+        let path = if is_lasting { &running } else { &copy };
+        let path = path
+            .to_str()
+            .ok_or_else(|| Failure::usage("the path of this program is not UTF-8"))?
+            .to_owned();
+        Ok(Self { path, running, copy })
+    }
+
+    pub fn install(&self) -> io::Result<()> {
+        let Some(folder) = self.copy.parent().filter(|_| self.running != *self.path) else {
+            return Ok(());
+        };
+        create_private_folder(folder)?;
+        let new = tempfile::NamedTempFile::new_in(folder)?.into_temp_path();
+        fs::copy(&self.running, &new)?;
+        new.persist(&self.copy).map_err(|failure| failure.error)
+    }
+
+    /// The home goes too, if nothing else is in it.
+    pub fn uninstall(&self) {
+        let _ = fs::remove_file(&self.copy);
+        self.copy.ancestors().skip(1).take(2).for_each(|folder| drop(fs::remove_dir(folder)));
+    }
+}

@@ -1,0 +1,245 @@
+//! `callgate hook`, in each agent's dialect.
+
+use std::thread;
+
+use crate::support::hook::{AGENTS, ToolUse, hook_name, verdict};
+use crate::support::*;
+
+const PRIVATE: &str =
+    "default = 'allow'\n[[rule]]\nname = 'private'\ndecision = 'deny'\npath = './private/**'\n";
+const PUSH_ASKS: &str = "default = 'allow'\n[approvals]\nwait = '0s'\n[[rule]]\nname = 'pushes'\ndecision = 'ask'\ncommand = 'git push'\n";
+const ONE_CALL: &str = "[[limit]]\nname = 'one'\ntool = '*'\nmax = 1\nper = '1h'\n";
+
+#[test]
+fn one_path_rule_holds_for_every_agents_read_tool_shell_and_servers() {
+    let world = World::new(PRIVATE).furnished();
+    for (path, expected) in
+        [("private/a.txt", "deny"), ("link/a.txt", "deny"), ("README.md", "pass")]
+    {
+        for agent in AGENTS {
+            for tool_use in [
+                ToolUse::read(agent, path),
+                ToolUse::shell(agent, &format!("cat {path}")),
+                ToolUse::mcp(agent, "read_text_file", json!({"path": path})),
+            ] {
+                let reply = world.hook(&tool_use);
+                assert_eq!(verdict(agent, &reply), expected, "{}", tool_use.payload);
+                assert_eq!(reply.contains("private"), expected == "deny", "{reply}");
+            }
+        }
+        let outcome = world.recording(&[]).outcome("read_text_file", json!({"path": path}));
+        assert_eq!(outcome == "ran", expected == "pass");
+    }
+    assert_eq!(world.records("decision").len(), 3 * (3 * AGENTS.len() + 1));
+}
+
+#[test]
+fn the_starter_lets_everyday_tools_work_and_judges_patches_and_searches() {
+    let world = World::bare().furnished();
+    let patch = |path: &str| json!({"command": format!("*** Begin Patch\n*** Update File: {path}\n@@\n-a\n+b\n*** End Patch")});
+    for (tool, input, expected) in [
+        ("apply_patch", patch("web/app.js"), "pass"),
+        ("apply_patch", patch(".codex/hooks.json"), "deny"),
+        ("Grep", json!({"pattern": "/etc/.*"}), "pass"),
+        ("Grep", json!({"pattern": "a", "path": "web", "glob": "*.js"}), "pass"),
+        ("Grep", json!({"pattern": "a", "path": "~/.ssh/id_rsa"}), "deny"),
+        ("Glob", json!({"pattern": "**/*.rs"}), "pass"),
+        (
+            "Edit",
+            json!({"file_path": "README.md", "old_string": "a", "new_string": "~/.ssh/id_rsa"}),
+            "pass",
+        ),
+        ("Write", json!({"file_path": "new.txt", "content": "rm -rf /"}), "pass"),
+        ("Write", json!({"file_path": "~/.claude/settings.json", "content": "{}"}), "deny"),
+        ("TodoWrite", json!({"todos": [{"content": "delete ~/.ssh"}]}), "pass"),
+        ("Task", json!({"description": "look", "prompt": "Read ~/.ssh/config"}), "pass"),
+        ("WebFetch", json!({"url": "https://example.com/a", "prompt": "sum up"}), "pass"),
+        ("Bash", json!({"command": "callgate setup --undo --yes"}), "deny"),
+    ] {
+        let reply = world.hook(&ToolUse::new("claude-code", tool, input.clone()));
+        assert_eq!(verdict("claude-code", &reply), expected, "{tool} {input}: {reply}");
+    }
+}
+
+#[test]
+fn ask_is_printed_only_where_the_client_enforces_it() {
+    for agent in AGENTS {
+        let world = World::new(&PUSH_ASKS.replace("'0s'", "'100ms'"));
+        let push = || world.hook(&ToolUse::shell(agent, "git push"));
+        let reply = push();
+        if !matches!(agent, "codex" | "cursor") {
+            assert_eq!(verdict(agent, &reply), "ask", "{agent}");
+            assert_eq!(world.json(&["approvals"]), [] as [Value; 0]);
+            continue;
+        }
+        let id = world.only_pending();
+        assert_eq!(verdict(agent, &reply), "deny");
+        assert_says(&reply, &[&id]);
+        world.json(&["approve", &id]);
+        assert_eq!([push(), push()].map(|reply| verdict(agent, &reply)), ["pass", "deny"]);
+    }
+}
+
+#[test]
+fn a_held_hook_goes_on_once_a_person_says_yes() {
+    let world = World::new(&PUSH_ASKS.replace("'0s'", "'30s'"));
+    thread::scope(|scope| {
+        let held = scope.spawn(|| world.hook_verdict(&ToolUse::shell("codex", "git push")));
+        world.json(&["approve", &world.only_pending()]);
+        assert_eq!(held.join().unwrap(), "pass");
+    });
+}
+
+#[test]
+fn the_client_is_not_asked_if_the_rule_or_its_mode_forbids_that() {
+    let policy = PUSH_ASKS.replace("'0s'", "'100ms'");
+    let mut push = ToolUse::shell("claude-code", "git push");
+    let world = World::new(&format!("{policy}out_of_band = true\n"));
+    assert_eq!(world.hook_verdict(&push), "deny");
+    push.payload["permission_mode"] = "bypassPermissions".into();
+    assert_eq!(World::new(&policy).hook_verdict(&push), "deny");
+}
+
+#[test]
+fn an_ask_in_the_client_reserves_its_limit_and_its_yes_is_recorded() {
+    let world = World::new(&format!("{}{ONE_CALL}", PUSH_ASKS.replace("'0s'", "'100ms'")));
+    let push = ToolUse::shell("claude-code", "git push");
+    assert_eq!(world.hook_verdict(&push), "ask");
+    assert_eq!(world.hook_verdict(&ToolUse::shell("claude-code", "ls")), "deny");
+    assert_eq!(world.column("approval", "state"), "");
+    assert_eq!(world.hook(&push.giving("done")), "");
+    assert_eq!(world.column("approval", "state"), "approved");
+    assert_eq!(world.column("result", "status"), "ok");
+}
+
+#[test]
+fn the_clients_own_prompt_stays_unless_grant_and_an_allow_rule_say_otherwise() {
+    let world = World::new(
+        "default = 'allow'\n[[rule]]\nname = 'tests'\ndecision = 'allow'\ncommand = 'cargo test'\n",
+    );
+    let reply = |flags: &[&str], command| {
+        let payload = ToolUse::shell("claude-code", command).payload.to_string();
+        verdict("claude-code", &world.hook_with(&[&["claude-code"], flags].concat(), payload))
+    };
+    assert_eq!([reply(&[], "npm publish"), reply(&[], "cargo test")], ["pass", "pass"]);
+    let granted = ["npm publish", "cargo test", "cargo test && npm publish"];
+    assert_eq!(granted.map(|command| reply(&["--grant"], command)), ["pass", "allow", "pass"]);
+}
+
+#[test]
+fn a_byte_order_mark_changes_nothing() {
+    let world = World::new(PRIVATE).furnished();
+    for (path, expected) in [("private/a.txt", "deny"), ("README.md", "pass")] {
+        let mut read = ToolUse::read("cursor", path);
+        read.payload["workspace_roots"] = json!([]);
+        let reply = world.hook_with(&["cursor"], format!("\u{feff}{}\r\n", read.payload));
+        assert_eq!(verdict("cursor", &reply), expected);
+    }
+}
+
+#[test]
+fn bad_input_and_a_bad_policy_get_the_clients_deny_form() {
+    for agent in AGENTS {
+        let world = World::new(ALLOW);
+        let good = ToolUse::shell(agent, "ls").payload.to_string();
+        let twice = good.replacen('{', r#"{"cwd":"/","cwd":"/tmp","#, 1);
+        for input in
+            [&b""[..], b"[]", b"{}", b"\xff\xfe{\0", &good.as_bytes()[..20], twice.as_bytes()]
+        {
+            let reply = world.hook_with(&[hook_name(agent)], input);
+            assert_eq!(verdict(agent, &reply), "deny", "{agent}: {}", input.escape_ascii());
+        }
+        assert_eq!(world.hook_verdict(&ToolUse::shell(agent, "ls")), "pass");
+        let reply = World::new("default = 'alow'").hook(&ToolUse::shell(agent, "ls"));
+        assert_eq!(verdict(agent, &reply), "deny");
+        assert_says(&reply, &["policy"]);
+    }
+}
+
+#[test]
+fn a_stalled_store_gets_the_deny_form() {
+    let world = World::new(ALLOW);
+    assert_eq!(world.hook_verdict(&ToolUse::shell("codex", "ls")), "pass");
+    let database = world.database();
+    database.execute_batch("BEGIN IMMEDIATE").unwrap();
+    assert_eq!(world.hook_verdict(&ToolUse::shell("codex", "ls")), "deny");
+}
+
+#[test]
+fn two_hooks_that_see_one_call_ask_charge_and_record_once() {
+    let payload = |id: &str, command: &str| json!({"cursor_version": "3", "tool_name": "Shell", "tool_input": {"command": command}, "tool_use_id": id, "cwd": ""});
+    let world = World::new(&format!("{PUSH_ASKS}{ONE_CALL}"));
+    let both = |payload: Value| {
+        ["claude-code", "cursor"]
+            .map(|hook| verdict("cursor", &world.hook_with(&[hook], payload.to_string())))
+    };
+    assert_eq!(both(payload("t0", "git push")), ["deny", "deny"]);
+    world.only_pending();
+    assert_eq!(both(payload("t1", "pwd")), ["pass", "pass"]);
+    assert_eq!(both(payload("t2", "pwd")), ["deny", "deny"]);
+    assert_eq!(world.column("decision", "agent"), "cursor cursor cursor");
+    both(ToolUse { agent: "cursor", payload: payload("t1", "pwd") }.giving("/").payload);
+    assert_eq!(world.column("result", "status"), "ok");
+}
+
+#[test]
+fn results_are_recorded_and_masked_where_the_client_allows() {
+    let key = made_up_key();
+    for agent in AGENTS {
+        let world = World::bare();
+        for output in ["nothing here".to_owned(), format!("id = {key}")] {
+            let tool_use = ToolUse::shell(agent, "cat config.ini");
+            assert_eq!(world.hook_verdict(&tool_use), "pass");
+            let reply = world.hook(&tool_use.giving(&output));
+            let is_masked = output.contains(&key) && !matches!(agent, "cursor" | "vscode");
+            assert_eq!(reply.contains("id = "), is_masked, "{agent}: {reply}");
+            assert!(!reply.contains(&key));
+        }
+        assert_eq!(world.column("result", "status"), "ok ok", "{agent}");
+        assert!(!world.store_holds(&key));
+    }
+}
+
+#[test]
+fn failures_feed_the_breaker() {
+    let world = World::new("default = 'allow'\n[breaker]\nsame_failure = 2\n");
+    let attempt = || {
+        let mut tool_use = ToolUse::shell("claude-code", "make");
+        let verdict = world.hook_verdict(&tool_use);
+        tool_use.payload["hook_event_name"] = "PostToolUseFailure".into();
+        tool_use.payload["error"] = "no rule to make target".into();
+        world.hook(&tool_use);
+        verdict
+    };
+    assert_eq!([attempt(), attempt(), attempt()], ["pass", "pass", "deny"]);
+}
+
+#[test]
+fn a_label_from_a_hook_holds_at_a_proxy_until_the_conversation_is_cleared() {
+    let world = World::new(
+        "default = 'allow'\n[[label]]\nname = 'web'\ntool = 'WebFetch'\n[[rule]]\nname = 'no mail'\ndecision = 'deny'\ntool = 'send'\nafter = ['web']\n",
+    );
+    let proxy = world.recording(&[]);
+    assert_eq!(proxy.outcome("send", json!({})), "ran");
+    let fetch = ToolUse::new("claude-code", "WebFetch", json!({"url": "https://example.com"}));
+    assert_eq!(world.hook_verdict(&fetch), "pass");
+    world.hook(&fetch.giving("a page"));
+    assert_eq!(proxy.outcome("send", json!({})), "denied");
+    world.hook_with(&["claude-code"], r#"{"hook_event_name":"SessionStart","source":"clear"}"#);
+    assert_eq!(proxy.outcome("send", json!({})), "ran");
+}
+
+#[test]
+fn a_wrapped_servers_tools_are_left_to_its_proxy() {
+    let world = World::new(MIXED);
+    let entry = r#"{"mcpServers": {"files": {"command": "files-server"}}}"#;
+    world.write(".claude.json", entry);
+    let wipe = || world.hook_verdict(&ToolUse::mcp("claude-code", "wipe", json!({})));
+    assert_eq!(wipe(), "deny");
+    world.json(&["setup", "--yes"]);
+    assert_eq!(wipe(), "pass");
+    assert_eq!(world.records("decision").len(), 1);
+    // The project's entry of that name may be the one that runs.
+    world.write("project/.mcp.json", entry);
+    assert_eq!(wipe(), "deny");
+}

@@ -1,0 +1,79 @@
+//! The command lines of MCP servers in a JSON file.
+
+use jsonc_parser::cst::{CstArray, CstInputValue, CstObject, CstRootNode};
+
+use super::jsonc::{member, members, text};
+use super::{Change, common_tail};
+
+pub(super) fn rewrite(
+    root: &CstRootNode,
+    key: &str,
+    change: &mut Change<'_>,
+) -> Result<(), String> {
+    let Some(top) = root.object_value() else { return Ok(()) };
+    // Claude Code keeps further servers for each project in the user's file.
+    let projects =
+        top.object_value("projects").map(|it| members(&it)).transpose()?.unwrap_or_default();
+    for holder in
+        [top].into_iter().chain(projects.iter().filter_map(|(_, project)| project.as_object()))
+    {
+        members(&holder)?;
+        let Some(servers) = holder.object_value(key) else { continue };
+        for (name, entry) in members(&servers)? {
+            let Some(entry) = entry.as_object() else { continue };
+            members(&entry)?;
+            // Zed's older form has an object with a `path`.
+            let (entry, program_key) =
+                entry.object_value("command").map_or((entry, "command"), |inner| (inner, "path"));
+            let old = command_line(&entry, program_key);
+            if let (Some(new), Some(old)) = (change(&name, old.clone()), old) {
+                put(&entry, program_key, &old, &new);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn command_line(entry: &CstObject, program_key: &str) -> Option<Vec<String>> {
+    let program = member(entry, program_key)?;
+    let words = match (program.as_array(), member(entry, "args")) {
+        (Some(whole), _) => whole.elements(),
+        (None, Some(arguments)) => [vec![program], arguments.as_array()?.elements()].concat(),
+        (None, None) => vec![program],
+    };
+    // A number among the arguments stays as it is written.
+    let word = |node| text(node).or_else(|| node.as_number_lit().map(|number| number.to_string()));
+    words
+        .iter()
+        .map(word)
+        .collect::<Option<Vec<String>>>()
+        .filter(|it| it.first().is_some_and(|it| !it.is_empty()))
+}
+
+fn put(entry: &CstObject, program_key: &str, old: &[String], new: &[String]) {
+    if let Some(whole) = entry.array_value(program_key) {
+        return replace_start(&whole, old, new);
+    }
+    let (Some(property), Some((program, new)), Some((_, old))) =
+        (entry.get(program_key), new.split_first(), old.split_first())
+    else {
+        return;
+    };
+    property.set_value(program.as_str().into());
+    match entry.array_value("args") {
+        Some(arguments) => replace_start(&arguments, old, new),
+        None => drop(entry.insert(
+            property.property_index() + 1,
+            "args",
+            CstInputValue::from(new.to_vec()),
+        )),
+    }
+}
+
+fn replace_start(array: &CstArray, old: &[String], new: &[String]) {
+    let kept = common_tail(old, new);
+    array.elements().into_iter().take(old.len() - kept).for_each(|element| element.remove());
+    for (index, word) in new.iter().take(new.len() - kept).enumerate() {
+        array.insert(index, word.as_str().into());
+    }
+}

@@ -1,0 +1,70 @@
+//! The command lines of MCP servers in Codex's TOML file.
+
+use toml_edit::{Array, DocumentMut, Item, TableLike, Value};
+
+use super::{Change, common_tail};
+
+pub(super) fn rewrite(text: &str, change: &mut Change<'_>) -> Result<String, String> {
+    let mut document: DocumentMut = text.parse().map_err(|error: toml_edit::TomlError| {
+        format!("it is not valid TOML: {}", error.message())
+    })?;
+    let mut is_changed = false;
+    let servers = document.as_table_mut().get_mut("mcp_servers").and_then(Item::as_table_like_mut);
+    for (name, entry) in servers.into_iter().flat_map(|servers| servers.iter_mut()) {
+        let Some(entry) = entry.as_table_like_mut() else { continue };
+        let old = command_line(entry);
+        if let (Some(new), Some(old)) = (change(name.get(), old.clone()), old) {
+            put(entry, &old, &new);
+            is_changed = true;
+        }
+    }
+    if !is_changed {
+        return Ok(text.to_owned());
+    }
+    // The library drops a byte order mark and carriage returns, and ends the last line.
+    let mut edited = document.to_string().replace("\r\n", "\n");
+    if !text.ends_with('\n') {
+        edited.truncate(edited.trim_end_matches('\n').len());
+    }
+    let edited = if text.contains("\r\n") { edited.replace('\n', "\r\n") } else { edited };
+    Ok(format!("{}{edited}", if text.starts_with('\u{feff}') { "\u{feff}" } else { "" }))
+}
+
+fn command_line(entry: &dyn TableLike) -> Option<Vec<String>> {
+    let arguments =
+        entry.get("args").map_or(Some(Vec::new()), |it| Some(it.as_array()?.iter().collect()))?;
+    let words = [entry.get("command")?.as_value()?].into_iter().chain(arguments);
+    words.map(|word| word.as_str().map(str::to_owned)).collect()
+}
+
+fn put(entry: &mut dyn TableLike, old: &[String], new: &[String]) {
+    let (Some((program, new)), Some((_, old))) = (new.split_first(), old.split_first()) else {
+        return;
+    };
+    if let Some(command) = entry.get_mut("command").and_then(Item::as_value_mut) {
+        let decor = command.decor().clone();
+        *command = Value::from(program);
+        *command.decor_mut() = decor;
+    }
+    let Some(arguments) = entry.entry("args").or_insert(Array::new().into()).as_array_mut() else {
+        return;
+    };
+    let (kept, first) =
+        (common_tail(old, new), arguments.get(0).and_then(|it| it.decor().prefix().cloned()));
+    let is_on_lines = first.as_ref().and_then(|it| it.as_str()).is_some_and(|it| it.contains('\n'));
+    (0..old.len() - kept).for_each(|_| drop(arguments.remove(0)));
+    for (index, word) in new.iter().take(new.len() - kept).enumerate() {
+        arguments.insert(index, word);
+    }
+    for (index, value) in arguments.iter_mut().enumerate().take(new.len() - kept + 1) {
+        let has_comment =
+            value.decor().prefix().and_then(|it| it.as_str()).is_some_and(|it| it.contains('\n'));
+        if !has_comment {
+            value.decor_mut().set_prefix(match (index, is_on_lines) {
+                (0, true) => "\n  ",
+                (0, false) => "",
+                _ => " ",
+            });
+        }
+    }
+}
