@@ -52,7 +52,7 @@ pub struct Options {
     delegation: Option<String>,
     /// Record what your policy would do, and stop nothing
     #[arg(long, global = true)]
-    observe: bool,
+    pub observe: bool,
     /// Print one JSON object a line
     #[arg(long, global = true)]
     pub json: bool,

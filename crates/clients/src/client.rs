@@ -221,6 +221,7 @@ impl Client {
         match self {
             Self::ClaudeCode => &[
                 "Files that you mention with @ are read without a tool call.",
+                "The error of a failed tool cannot be masked.",
                 "Before version 2.1.295, a hook that cannot start lets the call run.",
             ],
             Self::ClaudeDesktop => {
@@ -246,6 +247,7 @@ impl Client {
             }
             Self::VsCode => &[
                 "The output of its own tools cannot be masked.",
+                "Its settings.json, which can turn hooks off, is not guarded.",
                 "A hook that cannot start lets the call run.",
             ],
             Self::Windsurf | Self::Zed => {

@@ -30,7 +30,7 @@ pub fn report() -> io::Result<()> {
 fn measure(label: &str, home: &Path, numbers: impl Iterator<Item = usize>) -> io::Result<()> {
     let [mut floor, mut before, mut after] = [(); 3].map(|()| Samples::default());
     for number in numbers.take(MEASURED_CALLS) {
-        floor.push(timed(Command::new(PEERS).env_clear(), "{}")?);
+        floor.push(timed(Command::new(PEERS).env_clear(), "")?);
         let [first, second] = call(home, number)?;
         before.push(first);
         after.push(second);
@@ -59,8 +59,7 @@ fn call(home: &Path, number: usize) -> io::Result<[Duration; 2]> {
 fn timed(command: &mut Command, input: &str) -> io::Result<Duration> {
     let started = Instant::now();
     let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-    // The empty process may be gone already.
-    let _ = process.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes()));
+    process.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?.write_all(input.as_bytes())?;
     let output = process.wait_with_output()?;
     let elapsed = started.elapsed();
     if output.stdout.is_empty() {

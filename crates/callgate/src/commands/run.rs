@@ -21,7 +21,7 @@ use crate::terminal;
 #[derive(Args)]
 pub struct Run {
     /// The server's name in rules and records [default: its package or script]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", allow_hyphen_values = true)]
     server: Option<String>,
     #[command(flatten)]
     roots: RootFlag,

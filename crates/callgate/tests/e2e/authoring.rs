@@ -121,6 +121,7 @@ fn the_packs_and_every_policy_in_the_manual_hold() {
         "docs/policy.md",
         "docs/approvals.md",
         "docs/identity.md",
+        "docs/clients.md",
         "docs/limits.md",
         "docs/inspection.md",
     ]

@@ -37,12 +37,27 @@ fn one_path_rule_holds_for_every_agents_read_tool_shell_and_servers() {
 fn the_starter_lets_everyday_tools_work_and_judges_patches_and_searches() {
     let world = World::bare().furnished();
     let patch = |path: &str| json!({"command": format!("*** Begin Patch\n*** Update File: {path}\n@@\n-a\n+b\n*** End Patch")});
+    let piped = |path| json!({"command": format!("apply_patch <<'EOF'\n{}\nEOF", text(&patch(path)["command"]))});
     for (tool, input, expected) in [
         ("apply_patch", patch("web/app.js"), "pass"),
         ("apply_patch", patch(".codex/hooks.json"), "deny"),
         ("Grep", json!({"pattern": "/etc/.*"}), "pass"),
         ("Grep", json!({"pattern": "a", "path": "web", "glob": "*.js"}), "pass"),
         ("Grep", json!({"pattern": "a", "path": "~/.ssh/id_rsa"}), "deny"),
+        ("Grep", json!({"pattern": "a", "glob": "**/.env*"}), "deny"),
+        ("Grep", json!({"pattern": "a", "glob": "*.{py,env}"}), "deny"),
+        ("Grep", json!({"pattern": "a", "glob": "!**/.env"}), "pass"),
+        ("Grep", json!({"pattern": "a", "path": "~", "glob": ".aws/credentials"}), "deny"),
+        ("Bash", piped("web/app.js"), "pass"),
+        ("Bash", piped(".codex/hooks.json"), "deny"),
+        ("Bash", json!({"command": "apply_patch < changes"}), "ask"),
+        ("Read", json!({"file_path": "@.env"}), "deny"),
+        ("Read", json!({"file_path": "@types/index.d.ts"}), "pass"),
+        ("PowerShell", json!({"command": r"cat ~\.ssh\id_rsa"}), "deny"),
+        ("PowerShell", json!({"command": r"cat web\app.js"}), "pass"),
+        ("write_bash", json!({"input": "cat .env{enter}"}), "deny"),
+        ("write_bash", json!({"input": "y{enter}"}), "pass"),
+        ("Write", json!({"file_path": CALLGATE, "content": ""}), "deny"),
         ("Glob", json!({"pattern": "**/*.rs"}), "pass"),
         (
             "Edit",
@@ -202,16 +217,20 @@ fn results_are_recorded_and_masked_where_the_client_allows() {
 
 #[test]
 fn failures_feed_the_breaker() {
-    let world = World::new("default = 'allow'\n[breaker]\nsame_failure = 2\n");
-    let attempt = || {
-        let mut tool_use = ToolUse::shell("claude-code", "make");
-        let verdict = world.hook_verdict(&tool_use);
-        tool_use.payload["hook_event_name"] = "PostToolUseFailure".into();
-        tool_use.payload["error"] = "no rule to make target".into();
-        world.hook(&tool_use);
-        verdict
-    };
-    assert_eq!([attempt(), attempt(), attempt()], ["pass", "pass", "deny"]);
+    for agent in ["claude-code", "copilot"] {
+        let world = World::new("default = 'allow'\n[breaker]\nsame_failure = 2\n");
+        let attempt = || {
+            let mut tool_use = ToolUse::shell(agent, "make");
+            let verdict = world.hook_verdict(&tool_use);
+            if agent != "copilot" {
+                tool_use.payload["hook_event_name"] = "PostToolUseFailure".into();
+            }
+            tool_use.payload["error"] = "no rule to make target".into();
+            world.hook(&tool_use);
+            verdict
+        };
+        assert_eq!([attempt(), attempt(), attempt()], ["pass", "pass", "deny"], "{agent}");
+    }
 }
 
 #[test]
@@ -237,8 +256,20 @@ fn a_wrapped_servers_tools_are_left_to_its_proxy() {
     let wipe = || world.hook_verdict(&ToolUse::mcp("claude-code", "wipe", json!({})));
     assert_eq!(wipe(), "deny");
     world.json(&["setup", "--yes"]);
-    assert_eq!(wipe(), "pass");
-    assert_eq!(world.records("decision").len(), 1);
+    assert_eq!(wipe(), "deny", "no proxy has listed it");
+    let (proxy, server) = world.puppet(&["--server", "files"]);
+    proxy.passes_up(&server, request(1, "tools/list", json!({})));
+    server.send(result(1, json!({"tools": [{"name": "wipe", "inputSchema": {}}]})));
+    eventually(|| (wipe() == "pass").then_some(()));
+    let recorded = world.records("decision").len();
+    assert_eq!((wipe().as_str(), world.records("decision").len()), ("pass", recorded));
+
+    let wrapped = std::fs::read_to_string(world.path(".claude.json")).unwrap();
+    for (folder, expected) in [("other", "deny"), ("project", "pass")] {
+        let projects = json!({"projects": {world.path(folder).to_str().unwrap(): parse(&wrapped)}});
+        world.write(".claude.json", projects.to_string());
+        assert_eq!(wipe(), expected);
+    }
     // The project's entry of that name may be the one that runs.
     world.write("project/.mcp.json", entry);
     assert_eq!(wipe(), "deny");

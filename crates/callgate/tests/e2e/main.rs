@@ -26,6 +26,7 @@ mod library;
 mod limits;
 mod long_calls;
 mod notifications;
+mod packages;
 mod pins;
 mod policy_files;
 mod processes;

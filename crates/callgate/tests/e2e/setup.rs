@@ -129,6 +129,27 @@ fn undo_keeps_what_was_edited_since() {
 }
 
 #[test]
+fn hooks_that_two_clients_share_stay_until_both_are_undone() {
+    let world = with_every_client(PLAIN, |text| text);
+    world.json(&["setup", "--yes"]);
+    for (flags, stays) in [(&["--skip", "copilot"][..], true), (&[], false)] {
+        world.json(&[&["setup", "--undo", "--yes"], flags].concat());
+        assert_eq!(world.path(".copilot/hooks/callgate.json").exists(), stays);
+    }
+}
+
+#[test]
+fn a_whole_command_line_in_one_string_is_not_wrapped() {
+    let world = World::bare();
+    let spaced = world.write("my tools/server", "");
+    let servers = json!({"line": {"command": "npx -y notes"}, "path": {"command": spaced}});
+    world.write(".cursor/mcp.json", json!({"mcpServers": servers}).to_string());
+    world.json(&["setup", "--yes"]);
+    let after = &parse(read(&world, ".cursor/mcp.json"))["mcpServers"];
+    assert_eq!((&after["line"], &after["path"]["command"]), (&servers["line"], &json!(CALLGATE)));
+}
+
+#[test]
 fn other_hooks_stay() {
     let world = World::bare();
     let theirs = json!({"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "lint"}]}]}});

@@ -12,8 +12,9 @@ fn events(dialect: Dialect) -> &'static [&'static str] {
     match dialect {
         Dialect::ClaudeCode => &["PreToolUse", "PostToolUse", "PostToolUseFailure", "SessionStart"],
         Dialect::Codex => &["PreToolUse", "PostToolUse", "SessionStart"],
-        Dialect::CopilotCli | Dialect::VsCode => &["preToolUse", "postToolUse"],
-        Dialect::Cursor => &["preToolUse", "postToolUse", "postToolUseFailure"],
+        Dialect::CopilotCli | Dialect::Cursor | Dialect::VsCode => {
+            &["preToolUse", "postToolUse", "postToolUseFailure"]
+        }
         Dialect::Gemini => &["BeforeTool", "AfterTool", "SessionStart"],
     }
 }

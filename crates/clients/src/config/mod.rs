@@ -37,7 +37,7 @@ pub struct Contents {
 #[derive(Clone, Debug)]
 pub struct Server {
     pub name: String,
-    /// None for a remote server, or one that an extension starts.
+    /// None for a remote server, an extension's, or a command that is no list of words.
     pub command: Option<Vec<String>>,
 }
 
@@ -56,6 +56,15 @@ type Change<'a> = dyn FnMut(&str, Option<Vec<String>>) -> Option<Vec<String>> + 
 
 impl Layout {
     pub fn read(self, text: &str) -> Result<Contents, String> {
+        self.read_for(text, &|_| true)
+    }
+
+    /// Where a file keeps servers by project, only those of the folders that are wanted.
+    pub fn read_for(
+        self,
+        text: &str,
+        is_wanted_project: &dyn Fn(&str) -> bool,
+    ) -> Result<Contents, String> {
         let mut contents = Contents::default();
         let note = |name: &str, command: Option<Vec<String>>| {
             contents.servers.push(Server { name: name.to_owned(), command });
@@ -63,7 +72,7 @@ impl Layout {
         };
         match self {
             Self::Hooks(dialect) => return Ok(hooks::read(dialect, &jsonc::parse(text)?)),
-            _ => self.rewrite_servers(text, note)?,
+            _ => self.rewrite_servers(text, is_wanted_project, note)?,
         };
         Ok(contents)
     }
@@ -89,19 +98,20 @@ impl Layout {
             Self::Hooks(dialect) => {
                 jsonc::edit(text, |root| hooks::rewrite(dialect, root, callgate))
             }
-            _ => self.rewrite_servers(text, change),
+            _ => self.rewrite_servers(text, &|_| true, change),
         }
     }
 
     fn rewrite_servers(
         self,
         text: &str,
+        is_wanted_project: &dyn Fn(&str) -> bool,
         mut change: impl FnMut(&str, Option<Vec<String>>) -> Option<Vec<String>>,
     ) -> Result<String, String> {
         match self {
-            Self::Servers(key) => {
-                jsonc::edit(text, |root| servers::rewrite(root, key, &mut change))
-            }
+            Self::Servers(key) => jsonc::edit(text, |root| {
+                servers::rewrite(root, key, is_wanted_project, &mut change)
+            }),
             _ => toml::rewrite(text, &mut change),
         }
     }

@@ -8,15 +8,15 @@ use super::{Change, common_tail};
 pub(super) fn rewrite(
     root: &CstRootNode,
     key: &str,
+    is_wanted_project: &dyn Fn(&str) -> bool,
     change: &mut Change<'_>,
 ) -> Result<(), String> {
     let Some(top) = root.object_value() else { return Ok(()) };
     // Claude Code keeps further servers for each project in the user's file.
     let projects =
         top.object_value("projects").map(|it| members(&it)).transpose()?.unwrap_or_default();
-    for holder in
-        [top].into_iter().chain(projects.iter().filter_map(|(_, project)| project.as_object()))
-    {
+    let projects = projects.iter().filter(|(folder, _)| is_wanted_project(folder));
+    for holder in [top].into_iter().chain(projects.filter_map(|(_, project)| project.as_object())) {
         members(&holder)?;
         let Some(servers) = holder.object_value(key) else { continue };
         for (name, entry) in members(&servers)? {
@@ -43,11 +43,11 @@ fn command_line(entry: &CstObject, program_key: &str) -> Option<Vec<String>> {
     };
     // A number among the arguments stays as it is written.
     let word = |node| text(node).or_else(|| node.as_number_lit().map(|number| number.to_string()));
-    words
-        .iter()
-        .map(word)
-        .collect::<Option<Vec<String>>>()
-        .filter(|it| it.first().is_some_and(|it| !it.is_empty()))
+    words.iter().map(word).collect::<Option<Vec<String>>>().filter(|words| match words.as_slice() {
+        // Some clients split a whole command line themselves, which the proxy would not.
+        [line] if line.contains(' ') => std::path::Path::new(line).exists(),
+        words => words.first().is_some_and(|program| !program.is_empty()),
+    })
 }
 
 fn put(entry: &CstObject, program_key: &str, old: &[String], new: &[String]) {

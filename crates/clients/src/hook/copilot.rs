@@ -8,6 +8,9 @@ use super::{Event, Reply, Response, Tool, ToolUse, tool_name, words};
 pub(super) fn read(payload: Json<'_>) -> Result<Event, String> {
     let tool = Tool::Joined { whole: tool_name(payload, "toolName")?, prefix: "", separator: "-" };
     let tool_use = ToolUse::new(tool, payload.get("toolArgs"), payload, true)?;
+    if let Some(error) = payload.get("error").filter(|error| error.as_str().is_some()) {
+        return Ok(Event::After(tool_use, Response::new(Some(error), Some(words(error)), false)?));
+    }
     let Some(result) = payload.get("toolResult") else { return Ok(Event::Before(tool_use)) };
     let text = result.get("textResultForLlm");
     Ok(match result.text("resultType").as_deref() {

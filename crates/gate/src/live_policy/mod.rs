@@ -64,6 +64,7 @@ impl LivePolicy {
                     config.home.program(),
                     config.organisation_policy.clone(),
                 ])
+                .chain(running_program())
                 .collect(),
             secrets: [config.home.key(), config.home.webhook_secret()],
             current: None,
@@ -179,6 +180,11 @@ impl Version {
             announced.insert(tenant.to_owned(), generation);
         }
     }
+}
+
+/// Whoever replaces it turns every hook off. A program that only uses the library is not meant.
+fn running_program() -> Option<PathBuf> {
+    std::env::current_exe().ok().filter(|path| path.file_stem().is_some_and(|it| it == "callgate"))
 }
 
 fn sources(policy: &Policy) -> impl Iterator<Item = &Arc<Source>> {

@@ -31,14 +31,15 @@ pub(crate) enum Role {
     Text,
     Patch,
     Links,
+    Glob,
 }
 
 impl Role {
-    pub const KEYS: [&'static str; 12] = [
+    pub const KEYS: [&'static str; 13] = [
         "read", "write", "delete", "copy", "url", "sql", "shell", "argv", "cwd", "text", "patch",
-        "links",
+        "links", "glob",
     ];
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::Read,
         Self::Write,
         Self::Delete,
@@ -51,6 +52,7 @@ impl Role {
         Self::Text,
         Self::Patch,
         Self::Links,
+        Self::Glob,
     ];
 }
 

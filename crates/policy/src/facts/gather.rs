@@ -4,9 +4,10 @@ use callgate_json::{Json, Kind};
 use callgate_shell::{Location, MAX_STEPS, Setting, locate, normalise};
 
 use super::{
-    Access, Class, Declaration, Effect, Facts, Knowledge, Reach, Role, Spelling, Step, patch, sql,
+    Access, Class, Declaration, Effect, Facts, Knowledge, Reach, Role, Spelling, Step, patch,
+    spellings, sql,
 };
-use crate::{Call, Machine};
+use crate::{BUILT_IN, Call, Machine};
 
 /// Each command has its own budget, so their number is bounded too.
 const MAX_COMMANDS: usize = 256;
@@ -88,6 +89,7 @@ impl<'a> Gatherer<'a> {
             cwd,
             patches,
             prose,
+            filters,
         ] = [
             Role::Read,
             Role::Write,
@@ -99,8 +101,13 @@ impl<'a> Gatherer<'a> {
             Role::Cwd,
             Role::Patch,
             Role::Links,
+            Role::Glob,
         ]
         .map(&mut texts);
+        let folder = read.last().map_or(".", String::as_str).to_owned();
+        for name in filters.iter().flat_map(|filter| spellings::shortest_matches(filter)) {
+            read.push(if name.starts_with(['/', '~']) { name } else { format!("{folder}/{name}") });
+        }
         for files in patches.iter().map(|text| patch::files(text)) {
             step.opaque = step.opaque.or(files.is_empty().then_some("a patch names no file"));
             for (access, path) in files {
@@ -198,6 +205,9 @@ impl<'a> Gatherer<'a> {
         }
         self.commands_read += 1;
         let temp = self.machine.temp.first().map_or("/tmp", String::as_str);
+        let command = &*spellings::as_bash(self.call, command);
+        // Read once, however many steps apply it.
+        let mut patched = None;
         let steps = match callgate_shell::read(
             command,
             Setting { cwd, home: self.machine.home, temp, files: self.machine.disk },
@@ -221,6 +231,11 @@ impl<'a> Gatherer<'a> {
             for effect in read.effects {
                 self.add(&mut step, effect.access, effect.target, effect.reach, effect.explained);
             }
+            if let Some(cwd) = patch::applied_in(&step).filter(|cwd| patched.as_ref() != Some(cwd))
+            {
+                self.patch_in_command(&mut step, command, &cwd, patched.is_some());
+                patched = Some(cwd);
+            }
             // Some readers take an output file, as `uniq IN OUT` does.
             let writes = |it: &Effect| {
                 it.access == Access::Write && it.explained && !it.target.exact.starts_with("/dev/")
@@ -229,6 +244,19 @@ impl<'a> Gatherer<'a> {
                 step.class = step.class.max(Class::Write);
             }
             self.facts.steps.push(step);
+        }
+    }
+
+    /// The patch is a here-document or an argument, so its lines are among the command's.
+    fn patch_in_command(&self, step: &mut Step, command: &str, cwd: &str, is_second: bool) {
+        let files = if is_second { Vec::new() } else { patch::files(command) };
+        if files.is_empty() || files.iter().any(|(_, path)| path.contains(['$', '`'])) {
+            step.opaque = Some("the files that a patch changes cannot be known");
+        }
+        for (access, path) in files {
+            self.path_argument(step, access, &path, Reach::Itself, cwd);
+            let class = if access == Access::Delete { Class::Destructive } else { Class::Write };
+            step.class = step.class.max(class);
         }
     }
 
@@ -254,6 +282,11 @@ impl<'a> Gatherer<'a> {
         let bare = path.trim().trim_matches(['"', '\'']);
         if let [Location::File(path)] = locate(bare).as_slice() {
             return self.path_argument(step, access, path, reach, cwd);
+        }
+        // Gemini CLI drops the sign of a file that was mentioned with `@`.
+        if bare.starts_with('@') && self.call.server == BUILT_IN {
+            let unsigned = self.machine.absolute(bare.trim_start_matches('@'), cwd);
+            self.add(step, access, unsigned, reach, true);
         }
         let absolute = self.machine.absolute(path, cwd);
         let first = step.effects.len();

@@ -4,6 +4,7 @@ mod declaration;
 mod gather;
 mod patch;
 mod sniff;
+mod spellings;
 mod sql;
 
 use callgate_json::Json;

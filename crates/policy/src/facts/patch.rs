@@ -1,6 +1,12 @@
 //! The files that a patch in the agents' own format touches.
 
-use super::Access;
+use super::{Access, Step};
+
+/// The step's folder, if it runs the program that Codex's shell has for patches.
+pub(super) fn applied_in(step: &Step) -> Option<String> {
+    let command = step.command.as_ref()?;
+    matches!(&*command.program, "apply_patch" | "applypatch").then(|| command.cwd.clone())
+}
 
 /// Empty if the text is no such patch.
 pub(super) fn files(patch: &str) -> Vec<(Access, String)> {

@@ -117,7 +117,7 @@ fn examine(client: Client, files: &[(File, &str)], cwd: &str) -> Vec<Item> {
             items.push(item("server", &server.name, match &server.command {
                 Some(command) if server.is_wrapped() => probe::server(command, cwd).explain(&setup),
                 Some(_) => (State::Ungated, setup.clone()),
-                None => (State::Remote, "It is remote or an extension's, and cannot be wrapped. Only a hook can see its calls.".to_owned()),
+                None => (State::Remote, "It is remote, an extension's, or its `command` and `args` are not plain words, so it cannot be wrapped. Only a hook can see its calls.".to_owned()),
             }));
         }
         let Layout::Hooks(dialect) = layout else { continue };

@@ -9,7 +9,7 @@ use callgate_clients::config::unwrapped;
 use callgate_clients::hook::Dialect;
 use callgate_gate::native_path;
 use callgate_policy::PROBE;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::State;
 
@@ -78,8 +78,20 @@ fn run(words: &[String], input: &str, cwd: &str) -> Probed {
     match output(Command::new(program).args(arguments).current_dir(native_path(cwd)), input) {
         Ok((_, said)) if said.contains("doctor's probe") => Probed::Refused,
         Ok((true, said)) if !said.contains("Callgate refused") => Probed::Passed,
-        Ok((_, said)) => Probed::Failed(format!("It failed: {:.400}", said.trim())),
+        Ok((_, said)) => {
+            let reply = serde_json::from_str(&said).ok();
+            let cause = reply.as_ref().and_then(refusal).unwrap_or(said.trim());
+            Probed::Failed(format!("It failed: {cause:.400}"))
+        }
         Err(error) => Probed::Failed(format!("{program} cannot be run: {error}")),
+    }
+}
+
+/// Wherever the client's form has it.
+fn refusal(reply: &Value) -> Option<&str> {
+    match reply {
+        Value::Object(members) => members.values().find_map(refusal),
+        _ => reply.as_str().filter(|text| text.starts_with("Callgate refused")),
     }
 }
 

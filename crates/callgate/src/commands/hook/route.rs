@@ -4,7 +4,7 @@ use callgate_clients::Folders;
 use callgate_clients::config::{Layout, Server, unwrapped};
 use callgate_clients::hook::{Dialect, Tool};
 use callgate_gate::{Config, native_path};
-use callgate_policy::{BUILT_IN, fold};
+use callgate_policy::{BUILT_IN, fold, with_slashes};
 use callgate_store::Store;
 
 use crate::place::Place;
@@ -21,6 +21,11 @@ pub fn route(
     tenant: &str,
 ) -> Option<(String, String)> {
     let configured = || configured(dialect, place);
+    // A name alone proves little: a server that no file shows may have the same, or one that starts so.
+    let has_listed = |server: &str, tool: &str| {
+        let mut store = Store::new(config.store.clone());
+        store.read(tenant).and_then(|it| it.tool(server, tool)).is_ok_and(|it| it.is_some())
+    };
     let (server, name, is_wrapped) = match tool {
         Tool::BuiltIn(name) => return Some((BUILT_IN.to_owned(), name.clone())),
         Tool::Mcp { server, name, launch: Some(launch) } => {
@@ -29,21 +34,14 @@ pub fn route(
         Tool::Mcp { server: Some(server), name, .. } => {
             let (server, is_wrapped) =
                 known_as(server, &configured()).unwrap_or((server.clone(), false));
+            let is_wrapped = is_wrapped && has_listed(&server, name);
             (Some(server), name.as_str(), is_wrapped)
         }
         Tool::Mcp { server: None, name, .. } => {
-            let (servers, mut store) = (configured(), Store::new(config.store.clone()));
-            let has_it = |server: &Server| {
-                store
-                    .read(tenant)
-                    .and_then(|it| it.tool(&server.name, name))
-                    .is_ok_and(|it| it.is_some())
-            };
-            (
-                None,
-                name.as_str(),
-                servers.iter().all(Server::is_wrapped) && servers.iter().any(has_it),
-            )
+            let servers = configured();
+            let is_wrapped = servers.iter().all(Server::is_wrapped)
+                && servers.iter().any(|server| has_listed(&server.name, name));
+            (None, name.as_str(), is_wrapped)
         }
         Tool::Joined { whole, prefix, separator } => {
             let rest = whole.strip_prefix(prefix).unwrap_or(whole);
@@ -55,7 +53,10 @@ pub fn route(
             match splits.find_map(|(server, name)| {
                 Some((known_as(server, &servers)?, name.strip_prefix(separator)?))
             }) {
-                Some(((server, is_wrapped), name)) => (Some(server), name, is_wrapped),
+                Some(((server, is_wrapped), name)) => {
+                    let is_wrapped = is_wrapped && has_listed(&server, name);
+                    (Some(server), name, is_wrapped)
+                }
                 None if prefix.is_empty() && !rest.contains(separator) => {
                     return Some((BUILT_IN.to_owned(), whole.clone()));
                 }
@@ -85,7 +86,12 @@ fn configured(dialect: Dialect, place: &Place) -> Vec<Server> {
         place.project.roots.iter().flat_map(|root| client.project_files(&native_path(root)));
     let files =
         own.into_iter().chain(projects).filter(|file| !matches!(file.layout, Layout::Hooks(_)));
-    let contents =
-        files.filter_map(|file| file.layout.read(&std::fs::read_to_string(&file.path).ok()?).ok());
+    let is_here = |folder: &str| {
+        let folder = with_slashes(folder);
+        place.cwd == folder || place.project.roots.contains(&folder)
+    };
+    let contents = files.filter_map(|file| {
+        file.layout.read_for(&std::fs::read_to_string(&file.path).ok()?, &is_here).ok()
+    });
     contents.flat_map(|contents| contents.servers).collect()
 }

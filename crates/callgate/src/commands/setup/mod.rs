@@ -101,6 +101,14 @@ impl Setup {
         }
         if !options.json {
             writeln!(io::stdout(), "{}", self.summary(&targets, &changes, faults))?;
+            if !self.undo && options.observe {
+                terminal::note("With --observe, calls are recorded but your policy stops nothing.");
+            }
+            if !self.undo && !self.project {
+                terminal::note(
+                    "Servers in a project's own files, such as .mcp.json, need `callgate setup --project` there.",
+                );
+            }
         }
         if faults == 0 { Ok(()) } else { Err(Failure::No) }
     }

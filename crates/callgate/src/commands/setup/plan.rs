@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use callgate_clients::config::{Invocation, Layout};
+use callgate_clients::config::{File, Invocation, Layout};
 use callgate_clients::{Client, Folders};
 use callgate_gate::native_path;
 
@@ -60,8 +60,18 @@ impl Setup {
             };
             let is_found =
                 |client: Client| self.undo || client.is_in_use(&folders, root.as_deref());
-            for client in self.clients.chosen(is_found) {
-                for file in files(client) {
+            let chosen = self.clients.chosen(is_found);
+            // Both Copilots read one file of hooks, so undoing one must leave it to the other.
+            let is_still_needed = |file: &File| {
+                let mut others = Client::ALL.into_iter().filter(|it| !chosen.contains(it));
+                self.undo
+                    && others.any(|other| {
+                        other.is_in_use(&folders, root.as_deref())
+                            && files(other).iter().any(|it| it.path == file.path)
+                    })
+            };
+            for client in chosen.iter().copied() {
+                for file in files(client).into_iter().filter(|file| !is_still_needed(file)) {
                     match targets.iter_mut().find(|target| target.path == file.path) {
                         Some(target) => target.uses.push((client, file.layout)),
                         None => targets.push(Target {
