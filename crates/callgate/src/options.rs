@@ -131,9 +131,8 @@ impl Options {
     }
 
     /// These options as flags for a command line that will run elsewhere, without our variables.
-    pub fn portable_flags(&self) -> Result<Vec<String>, Failure> {
-        let (config, text) =
-            (self.config()?, |path: &std::path::Path| Some(path.to_string_lossy().into_owned()));
+    pub fn portable_flags(&self, config: &Config) -> Vec<String> {
+        let text = |path: &std::path::Path| Some(path.to_string_lossy().into_owned());
         let flags = [
             ("--home", text(&config.home.folder)),
             ("--policy", config.policy.as_deref().and_then(text)),
@@ -143,7 +142,7 @@ impl Options {
         ];
         let flags =
             flags.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten();
-        Ok(flags.chain(self.observe.then(|| "--observe".to_owned())).collect())
+        flags.chain(self.observe.then(|| "--observe".to_owned())).collect()
     }
 
     pub fn gate(&self, config: Config, project: &Project) -> Result<Gate, GateError> {

@@ -185,11 +185,9 @@ impl Gate {
 
     /// Whether the call would be refused whatever its arguments.
     pub fn always_denies(&self, call: &Call<'_>) -> bool {
-        let version = self.lock().policy(&self.config, &call.caller.tenant, call.project);
+        let policy = self.policy(&call.caller.tenant, call.project);
         let chain = self.chain(call);
-        version.is_ok_and(|version| {
-            chain.is_ok_and(|chain| version.policy.always_denies(call, &chain))
-        })
+        policy.is_ok_and(|policy| chain.is_ok_and(|chain| policy.always_denies(call, &chain)))
     }
 
     /// Without a token, no key is read or made.

@@ -91,8 +91,7 @@ impl<'a> Hearing<'a> {
             return self.refuse(Objection::denial("queue full", reason, instead), store);
         }
         let ids = self.case.ids(store.next_seq()?);
-        let mut objection =
-            self.explained(self.question().unwrap_or_else(|| Objection::of(&self.case.verdict)));
+        let mut objection = self.explained_question();
         let is_new = lack.request.is_none();
         let request = lack
             .request
@@ -140,8 +139,7 @@ impl<'a> Hearing<'a> {
         store: &mut Transaction<'_>,
     ) -> Result<(Running, String), StoreError> {
         let ids = self.case.ids(store.next_seq()?);
-        let Objection { ruling, reason, .. } =
-            self.explained(self.question().unwrap_or_else(|| Objection::of(&self.case.verdict)));
+        let Objection { ruling, reason, .. } = self.explained_question();
         store.append(
             self.record(&ids, Outcome::ApprovalRequired, &ruling, &reason).with("in_client", true),
         )?;
@@ -169,6 +167,10 @@ impl<'a> Hearing<'a> {
                 format!("{} Also, \"{}\": {}", first.reason, limit.ruling.name, limit.reason);
             Objection { reason: reason.trim_start().to_owned(), ..first }
         })
+    }
+
+    fn explained_question(&self) -> Objection {
+        self.explained(self.question().unwrap_or_else(|| Objection::of(&self.case.verdict)))
     }
 
     fn labels_behind<'r>(&'r self, ruling: &'r Ruling) -> impl Iterator<Item = &'r Label> {

@@ -93,6 +93,11 @@ impl System {
         (Project { roots }, refused)
     }
 
+    /// The roots that were accepted or, if there are none, the project around `cwd`.
+    pub fn accepted_or_found(&self, accepted: Project, cwd: &str) -> Project {
+        if accepted.roots.is_empty() { self.find_project(cwd) } else { accepted }
+    }
+
     fn accept(&self, folder: &Path) -> Result<String, RootError> {
         let root = real_path(folder)
             .ok()
@@ -127,8 +132,7 @@ impl Gate {
         let (accepted, refused) = self.config.system.accept_roots(offered);
         refused.iter().for_each(|error| self.warn(&error.to_string()));
         let source = if accepted.roots.is_empty() { "marker" } else { "client" };
-        let project =
-            if accepted.roots.is_empty() { self.config.system.find_project(cwd) } else { accepted };
+        let project = self.config.system.accepted_or_found(accepted, cwd);
         let refused: Vec<String> = refused.into_iter().map(RootError::into_folder).collect();
         let record = Record::new("roots")
             .with("agent", &caller.agent)

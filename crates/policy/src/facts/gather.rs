@@ -104,10 +104,7 @@ impl<'a> Gatherer<'a> {
             Role::Glob,
         ]
         .map(&mut texts);
-        let folder = read.last().map_or(".", String::as_str).to_owned();
-        for name in filters.iter().flat_map(|filter| spellings::shortest_matches(filter)) {
-            read.push(if name.starts_with(['/', '~']) { name } else { format!("{folder}/{name}") });
-        }
+        read.extend(spellings::searched_files(&filters, read.last()));
         for files in patches.iter().map(|text| patch::files(text)) {
             step.opaque = step.opaque.or(files.is_empty().then_some("a patch names no file"));
             for (access, path) in files {
@@ -118,14 +115,7 @@ impl<'a> Gatherer<'a> {
                 }
             }
         }
-        let words = prose
-            .iter()
-            .flat_map(|text| text.split(|it: char| it.is_whitespace() || "<>\"'`()".contains(it)));
-        urls.extend(
-            words
-                .filter(|word| word.contains("://"))
-                .map(|it| it.trim_end_matches(['.', ',', ';']).to_owned()),
-        );
+        urls.extend(prose.iter().flat_map(|text| spellings::links(text)));
         let cwd = cwd.last().map_or_else(
             || self.call.cwd.to_owned(),
             |cwd| self.machine.folder(cwd, self.call.cwd),

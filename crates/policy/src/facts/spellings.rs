@@ -1,4 +1,4 @@
-//! How agents' own tools spell commands and files, where that differs from bash and from plain paths.
+//! How agents' own tools spell commands, files and addresses, where that differs from bash and from plain paths.
 
 use std::borrow::Cow;
 
@@ -17,8 +17,24 @@ pub(super) fn as_bash<'a>(call: &Call<'_>, command: &'a str) -> Cow<'a, str> {
     }
 }
 
+/// The addresses in prose.
+pub(super) fn links(text: &str) -> impl Iterator<Item = String> {
+    text.split(|it: char| it.is_whitespace() || "<>\"'`()".contains(it))
+        .filter(|word| word.contains("://"))
+        .map(|word| word.trim_end_matches(['.', ',', ';']).to_owned())
+}
+
+/// The paths that stand for what a search of `folder` selects.
+pub(super) fn searched_files(filters: &[String], folder: Option<&String>) -> Vec<String> {
+    let folder = folder.map_or(".", String::as_str);
+    let names = filters.iter().flat_map(|filter| shortest_matches(filter));
+    names
+        .map(|name| if name.starts_with(['/', '~']) { name } else { format!("{folder}/{name}") })
+        .collect()
+}
+
 /// For each pattern of a search's filter, the shortest name that it selects: `.env` for `**/.env*`.
-pub(super) fn shortest_matches(filter: &str) -> Vec<String> {
+fn shortest_matches(filter: &str) -> Vec<String> {
     let alternatives = |pattern: &str| -> Vec<String> {
         let braces =
             pattern.split_once('{').and_then(|(head, rest)| Some((head, rest.split_once('}')?)));

@@ -53,7 +53,8 @@ struct Suspect<'j> {
 }
 
 impl Screening {
-    /// No more is done than `most`, which for a listing is `Guard`. `code` gives the quotation marks' code, which the server must not know.
+    /// No more is done than `most`, which for a listing is `Guard`. `code` gives the quotation marks'
+    /// code, which the server must not know.
     pub fn inbound(&self, message: Json<'_>, most: Level, code: impl FnOnce() -> u64) -> Screened {
         let (inspection, is_listing) = (&*self.inspection, most == Level::Guard);
         let levels = (

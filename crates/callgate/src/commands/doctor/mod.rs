@@ -6,8 +6,8 @@ use std::io::{self, Write};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
+use callgate_clients::Client;
 use callgate_clients::config::{Contents, File, Layout};
-use callgate_clients::{Client, Folders};
 use callgate_gate::native_path;
 use callgate_policy::PROBE;
 use callgate_store::{Order, Reader, StoreError};
@@ -15,7 +15,7 @@ use clap::Args;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::setup::{Clients, read_if_present};
+use super::setup::{Clients, read_if_present, user_folders};
 use crate::failure::Failure;
 use crate::options::Options;
 use crate::place::RootFlag;
@@ -56,8 +56,7 @@ struct Item {
 
 impl Doctor {
     pub fn execute(self, options: &Options) -> Result<(), Failure> {
-        let folders = Folders::detect()
-            .ok_or_else(|| Failure::usage("cannot find your home folder; set HOME"))?;
+        let folders = user_folders()?;
         let place = RootFlag::default().place(None, &options.config()?.system)?;
         let root = place.project.roots.first().map(|root| native_path(root));
         let project_files =

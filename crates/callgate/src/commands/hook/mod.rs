@@ -181,9 +181,8 @@ fn place(tool_use: &ToolUse, config: &Config) -> Result<Place, Failure> {
     )?;
     // The agent may have deleted the folder that it stands in.
     let cwd = real_path(&folder).unwrap_or_else(|_| with_slashes(&folder.to_string_lossy()));
-    let project =
-        Some(config.system.accept_roots(&roots).0).filter(|project| !project.roots.is_empty());
-    Ok(Place { project: project.unwrap_or_else(|| config.system.find_project(&cwd)), cwd })
+    let (accepted, _) = config.system.accept_roots(&roots);
+    Ok(Place { project: config.system.accepted_or_found(accepted, &cwd), cwd })
 }
 
 fn dialects() -> impl TypedValueParser<Value = Dialect> {

@@ -12,8 +12,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::json;
 
 use self::journal::Journal;
-pub use self::plan::read_if_present;
 use self::plan::{Change, Target};
+pub use self::plan::{read_if_present, user_folders};
 use self::program::Program;
 use crate::difference::compare;
 use crate::failure::Failure;
@@ -67,10 +67,11 @@ impl Setup {
     pub fn execute(self, options: &Options) -> Result<(), Failure> {
         let config = options.config()?;
         let (journal, program) = (Journal::new(&config.home), Program::find(&config.home)?);
-        let targets = self.targets(&journal, options)?;
+        let targets = self.targets(&journal, &config.system)?;
+        let flags = options.portable_flags(&config);
         let (mut changes, mut faults) = (Vec::new(), 0);
         for target in &targets {
-            match self.change(target, &journal, &program, options) {
+            match self.change(target, &journal, &program, &flags) {
                 Ok(change) => changes.extend(change),
                 Err(cause) => {
                     terminal::warn(&format!("{} is left alone: {cause}", target.path.display()));

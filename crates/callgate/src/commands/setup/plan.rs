@@ -5,11 +5,10 @@ use std::{fs, io};
 
 use callgate_clients::config::{File, Invocation, Layout};
 use callgate_clients::{Client, Folders};
-use callgate_gate::native_path;
+use callgate_gate::{System, native_path};
 
 use super::{Journal, Program, Setup};
 use crate::failure::Failure;
-use crate::options::Options;
 use crate::place::RootFlag;
 
 pub struct Target {
@@ -36,11 +35,10 @@ impl Setup {
     pub(super) fn targets(
         &self,
         journal: &Journal,
-        options: &Options,
+        system: &System,
     ) -> Result<Vec<Target>, Failure> {
-        let folders = Folders::detect()
-            .ok_or_else(|| Failure::usage("cannot find your home folder; set HOME"))?;
-        let place = RootFlag::default().place(None, &options.config()?.system)?;
+        let folders = user_folders()?;
+        let place = RootFlag::default().place(None, system)?;
         let here = place.project.roots.first().map(|root| native_path(root));
         // None is the user's own scope.
         let scopes: Vec<Option<PathBuf>> = match (self.project, self.undo) {
@@ -92,19 +90,14 @@ impl Setup {
         target: &'a Target,
         journal: &Journal,
         program: &Program,
-        options: &Options,
+        flags: &[String],
     ) -> Result<Option<Change<'a>>, String> {
         let before = read_if_present(&target.path)?;
         let text = before.as_deref().unwrap_or_default();
-        let flags = options.portable_flags().map_err(|failure| failure.to_string())?;
         let hook_flags = self.grant.then(|| "--grant".to_owned());
         let agent = target.clients().next().map_or("agent", Client::id);
-        let invocation = Invocation {
-            program: &program.path,
-            flags: &flags,
-            hook_flags: hook_flags.as_slice(),
-            agent,
-        };
+        let invocation =
+            Invocation { program: &program.path, flags, hook_flags: hook_flags.as_slice(), agent };
         let rewrite = |text: String, (_, layout): &(Client, Layout)| {
             layout.rewrite(&text, (!self.undo).then_some(&invocation))
         };
@@ -115,6 +108,10 @@ impl Setup {
         };
         Ok((after != before).then_some(Change { target, before, after }))
     }
+}
+
+pub fn user_folders() -> Result<Folders, Failure> {
+    Folders::detect().ok_or_else(|| Failure::usage("cannot find your home folder; set HOME"))
 }
 
 pub fn read_if_present(path: &Path) -> Result<Option<String>, String> {
