@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use callgate_gate::{Config, Gate, GateError, Home, derive_session, os_user};
 use callgate_policy::{Caller, DEFAULT_TENANT, Project};
-use callgate_store::{Person, Reader, Store, StoreError, Transaction};
+use callgate_store::{Location, Person, Reader, Store, StoreError, Transaction};
 use clap::Args;
 use serde_json::Value;
 
@@ -23,8 +23,14 @@ pub struct Options {
     /// A policy file or built-in pack to use in place of your own
     #[arg(long, global = true, env = "CALLGATE_POLICY", value_name = "FILE")]
     policy: Option<String>,
-    /// The store [default: store.db in CALLGATE_HOME]
-    #[arg(long, global = true, env = "CALLGATE_STORE", value_name = "FILE")]
+    /// The store: a SQLite file or a postgres:// URL [default: store.db in CALLGATE_HOME]
+    #[arg(
+        long,
+        global = true,
+        env = "CALLGATE_STORE",
+        value_name = "STORE",
+        hide_env_values = true
+    )]
     store: Option<String>,
     /// The acting agent [default: the client's own name]
     #[arg(long, global = true, env = "CALLGATE_AGENT", value_name = "NAME")]
@@ -122,9 +128,11 @@ impl Options {
         config.policy = policy.transpose()?;
         match given(&self.store) {
             Some(url) if url.contains("://") => {
-                return Err(Failure::usage("--store takes the path of a SQLite file"));
+                config.store = Location::postgres(url).ok_or_else(|| {
+                    Failure::usage("--store takes the path of a SQLite file, or a postgres:// URL")
+                })?;
             }
-            Some(path) => config.store = absolute(path)?,
+            Some(path) => config.store = Location::File(absolute(path)?),
             None => {}
         }
         Ok(config)
@@ -136,7 +144,11 @@ impl Options {
         let flags = [
             ("--home", text(&config.home.folder)),
             ("--policy", config.policy.as_deref().and_then(text)),
-            ("--store", given(&self.store).and_then(|_| text(&config.store))),
+            (
+                "--store",
+                given(&self.store)
+                    .and_then(|url| config.store.file().map_or(Some(url.to_owned()), text)),
+            ),
             ("--tenant", given(&self.tenant).map(str::to_owned)),
             ("--role", given(&self.role).map(str::to_owned)),
         ];
@@ -165,7 +177,7 @@ impl Options {
             let project = place.map(|place| place.project).unwrap_or_default();
             let opened = match self.gate(Config { is_dry_run: true, ..config.clone() }, &project) {
                 // Its last good version may still require one.
-                Err(GateError::Policy(_)) if config.store.exists() => {
+                Err(GateError::Policy(_)) if config.store.file().is_none_or(|it| it.exists()) => {
                     self.gate(config.clone(), &project)
                 }
                 opened => opened,
@@ -182,7 +194,7 @@ impl Options {
         &self,
         read: impl FnOnce(&Reader<'_>) -> Result<T, StoreError>,
     ) -> Result<T, Failure> {
-        let mut store = self.store()?;
+        let store = self.store()?;
         // A store that cannot be written can still be read.
         let _ = store.sweep(self.tenant());
         match store.read(self.tenant()) {
@@ -196,8 +208,8 @@ impl Options {
         &self,
         change: impl FnOnce(&mut Transaction<'_>) -> Result<T, StoreError>,
     ) -> Result<Option<T>, Failure> {
-        let mut store = self.store()?;
-        match store.read(self.tenant()) {
+        let store = self.store()?;
+        match store.read(self.tenant()).map(drop) {
             Err(StoreError::Missing(_)) => Ok(None),
             _ => Ok(Some(store.write(self.tenant(), change)?)),
         }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use callgate_policy::{
     Call, Caller, DEFAULT_TENANT, Diagnostic, Durability, Link, Policy, Project, Verdict,
 };
-use callgate_store::{Clock, Record, State, Store, StoreError};
+use callgate_store::{Clock, Location, Record, State, Store, StoreError};
 use jiff::Timestamp;
 
 use crate::catalog::Catalog;
@@ -21,7 +21,7 @@ use crate::{DelegationFault, Fingerprint, Home, System, delegation};
 #[derive(Clone)]
 pub struct Config {
     pub home: Home,
-    pub store: PathBuf,
+    pub store: Location,
     /// A file or pack that replaces the user's policy.
     pub policy: Option<PathBuf>,
     pub organisation_policy: PathBuf,
@@ -85,7 +85,7 @@ pub enum Progress {
 impl Config {
     pub fn new(home: Home) -> Self {
         Self {
-            store: home.store(),
+            store: Location::File(home.store()),
             home,
             policy: None,
             organisation_policy: if cfg!(windows) {
@@ -201,7 +201,7 @@ impl Gate {
     /// Looks at the requests behind held calls. If the store cannot be read they stay pending.
     pub fn progress(&self, tenant: &str, requests: &[&str]) -> Vec<Progress> {
         let look = || -> Result<Vec<Progress>, StoreError> {
-            let mut inner = self.lock();
+            let inner = self.lock();
             let store = inner.store.read(tenant)?;
             let mut pending = store.pending_ids()?;
             pending.sort_unstable();

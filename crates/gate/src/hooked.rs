@@ -17,6 +17,9 @@ use crate::in_client::client_user;
 use crate::limits::Reserved;
 use crate::{Completion, Gate, GateError, Inbound, Refusal, Release, Running, Status};
 
+/// No hook comes after a call that the user declined, so what waits for one expires.
+const PARKED_FOR: Duration = Duration::from_secs(24 * 3600);
+
 /// One hook's sight of a call.
 pub struct Sighting<'a> {
     /// The client's own id for the call.
@@ -76,13 +79,14 @@ impl Gate {
                 .map(|_| noted(&key, store))
                 .transpose()?
                 .and_then(|it| it.into_iter().next());
-            let number = earlier.as_ref().map(|(number, _)| *number);
+            let number =
+                earlier.as_ref().map_or_else(|| store.next_seq(), |(number, _)| Ok(*number))?;
             if let Some((_, mut twin)) =
                 earlier.filter(|(_, it)| it.fingerprint == fingerprint && !it.is_reported)
                 && twin.stands_for(sighting.hook, case, store)?
             {
                 twin.hooks.push(sighting.hook.to_owned());
-                store.put_hook_call(number, &key, &serde_json::to_string(&twin)?)?;
+                store.park(&key, number, PARKED_FOR, &serde_json::to_string(&twin)?)?;
                 answer = Some(twin.answer);
                 return Ok(Decided::Repeated);
             }
@@ -113,7 +117,7 @@ impl Gate {
             };
             // The session's row must not wait for a write that this process will never make.
             store.expect_another_write(false);
-            store.put_hook_call(number, &key, &serde_json::to_string(&noted)?).map(|()| decided)
+            store.park(&key, number, PARKED_FOR, &serde_json::to_string(&noted)?).map(|()| decided)
         });
         match heard.and_then(|_| answer.ok_or(StoreError::Locked.into())) {
             Ok(answer) => answer,
@@ -163,7 +167,7 @@ impl Gate {
                 return Ok(None);
             };
             let is_first = !std::mem::replace(&mut noted.is_reported, true);
-            store.put_hook_call(Some(number), &key, &serde_json::to_string(&noted)?)?;
+            store.park(&key, number, PARKED_FOR, &serde_json::to_string(&noted)?)?;
             let Some(Parked { ids, since, reserved, next_stage }) = noted.parked else {
                 return Ok(None);
             };
@@ -212,9 +216,9 @@ fn key(case: &Case<'_>, id: Option<&str>) -> String {
     )
 }
 
-fn noted(key: &str, store: &Transaction<'_>) -> Result<Vec<(i64, Noted)>, StoreError> {
-    let read = |(number, state): (i64, String)| Ok((number, serde_json::from_str(&state)?));
-    store.hook_calls(key)?.into_iter().map(read).collect()
+fn noted(key: &str, store: &Transaction<'_>) -> Result<Vec<(u64, Noted)>, StoreError> {
+    let read = |(number, state): (u64, String)| Ok((number, serde_json::from_str(&state)?));
+    store.parked(key)?.into_iter().map(read).collect()
 }
 
 fn explicit_rule(verdict: &Verdict) -> Option<String> {

@@ -38,7 +38,7 @@ pub enum ClientReply {
 impl Gate {
     /// None unless the request is pending, and its rules let the client answer.
     pub fn client_question(&self, tenant: &str, request: &str) -> Option<ClientQuestion> {
-        let mut inner = self.lock();
+        let inner = self.lock();
         let store = inner.store.read(tenant).ok()?;
         let request = store.request(request).ok()??;
         (request.state == State::Pending && request.details.terms.admit_the_client()).then(|| {

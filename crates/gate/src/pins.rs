@@ -60,7 +60,7 @@ impl Gate {
 
     /// Whether the change to any of these tools has been accepted.
     pub fn has_accepted(&self, listing: &Call<'_>, tools: &[String]) -> bool {
-        let (mut inner, key) = (self.lock(), key(listing));
+        let (inner, key) = (self.lock(), key(listing));
         let Ok(store) = inner.store.read(&listing.caller.tenant) else { return false };
         let pin = |tool: &String| store.pin(&key, &Pinned::Tool(tool.clone())).ok()?;
         tools.iter().filter_map(pin).any(|pin| pin.offered.is_none())

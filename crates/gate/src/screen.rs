@@ -196,7 +196,7 @@ impl Gate {
     }
 
     fn output_schema(&self, origin: &Call<'_>, tool: &str) -> Option<Value> {
-        let mut inner = self.lock();
+        let inner = self.lock();
         let store = inner.store.read(&origin.caller.tenant).ok()?;
         let pinned = store
             .pin(&pins::key(origin), &Pinned::Tool(tool.to_owned()))

@@ -79,13 +79,31 @@ CREATE TABLE charges (
     PRIMARY KEY (tenant, session, counter, frees)
 ) STRICT, WITHOUT ROWID;
 
-CREATE TABLE hook_calls (
-    number INTEGER PRIMARY KEY,
-    tenant INTEGER NOT NULL,
-    key    TEXT NOT NULL,
-    state  TEXT NOT NULL
+-- The state of calls between two steps.
+CREATE TABLE parked (
+    tenant  INTEGER NOT NULL,
+    key     TEXT NOT NULL,
+    number  INTEGER NOT NULL,
+    expires INTEGER NOT NULL,
+    state   TEXT NOT NULL,
+    PRIMARY KEY (tenant, key, number)
 ) STRICT;
-CREATE INDEX hook_calls_by_key ON hook_calls (tenant, key);
+CREATE INDEX parked_by_end ON parked (tenant, expires);
+
+-- What every process on the store must agree on.
+CREATE TABLE settings (
+    name  TEXT PRIMARY KEY,
+    value TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE policy_versions (
+    tenant  INTEGER NOT NULL,
+    number  INTEGER NOT NULL,
+    digest  TEXT NOT NULL,
+    person  TEXT NOT NULL,
+    created INTEGER NOT NULL,
+    PRIMARY KEY (tenant, number)
+) STRICT, WITHOUT ROWID;
 
 CREATE TABLE policy_texts (
     digest TEXT PRIMARY KEY,

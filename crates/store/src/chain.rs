@@ -4,6 +4,7 @@ use std::fmt;
 
 use callgate_json::{Document, Json, Kind};
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::Record;
@@ -11,7 +12,7 @@ use crate::Record;
 const GENESIS: &str = "sha256:0000000000000000000000000000000000000000000000000000000000000000";
 
 /// A record as stored.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
     pub seq: u64,
     /// The canonical record without its hash.

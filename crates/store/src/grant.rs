@@ -1,4 +1,4 @@
-//! Authority given ahead of a call: standing grants, approval tokens and delegations.
+//! Authority given ahead of a call: standing grants, approval tokens, delegations and keys.
 //!
 //! A row exists only while its grant holds. The ledger keeps the history.
 
@@ -29,6 +29,25 @@ pub enum Cover {
     Standing(Scope),
     Token(TokenScope),
     Delegation { chain: Vec<Link> },
+    Key(KeyScope),
+}
+
+/// Who the bearer of a gateway key is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeyScope {
+    pub name: String,
+    pub role: Option<String>,
+    pub right: Right,
+}
+
+/// What a credential is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Right {
+    Agent,
+    Approver,
+    Admin,
+    Monitor,
 }
 
 /// The calls that a standing grant covers.
@@ -56,7 +75,8 @@ pub struct TokenScope {
 }
 
 /// How long a standing grant holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Life {
     Session,
     For(Duration),
@@ -99,12 +119,24 @@ impl Scope {
     }
 }
 
+impl Right {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Agent => "agent",
+            Self::Approver => "approver",
+            Self::Admin => "admin",
+            Self::Monitor => "monitor",
+        }
+    }
+}
+
 impl Cover {
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Standing(_) => "standing",
             Self::Token(_) => "token",
             Self::Delegation { .. } => "delegation",
+            Self::Key(_) => "key",
         }
     }
 
@@ -114,6 +146,7 @@ impl Cover {
             Self::Standing(scope) => Some(&scope.agent),
             Self::Token(scope) => scope.agent.as_deref(),
             Self::Delegation { chain } => chain.last().map(|link| link.to.as_str()),
+            Self::Key(key) => (key.right == Right::Agent).then_some(&key.name),
         }
     }
 
@@ -123,6 +156,9 @@ impl Cover {
         };
         match self {
             Self::Standing(scope) => scope.describe(),
+            Self::Key(KeyScope { name, role, right }) => {
+                format!("the {} {name}{}", right.as_str(), part("in the role", role))
+            }
             Self::Token(TokenScope { tool, server, agent, args_digest }) => format!(
                 "one call of {tool}{}{}, with {} arguments",
                 part("on", server),

@@ -9,6 +9,7 @@ mod consent;
 mod error;
 mod grant;
 mod label;
+mod location;
 mod pin;
 mod record;
 mod request;
@@ -19,12 +20,14 @@ mod sweep;
 pub use chain::{Break, Entry, Fault, Verifier, sha256};
 pub use consent::{Need, Person, Terms, Unqualified};
 pub use error::StoreError;
-pub use grant::{Cover, Grant, Life, Scope, TokenScope};
+pub use grant::{Cover, Grant, KeyScope, Life, Right, Scope, TokenScope};
 pub use label::Label;
+pub use location::Location;
 pub use pin::{Change, Pin, PinKey, Pinned, essence};
 pub use record::{Field, Object, Record, seq_of_id};
 pub use request::{Answer, AnswerError, Answered, Details, Request, State};
 pub use session::{Pause, Session, Streak, UnreadableWorkflow, WorkflowRun};
 pub use sqlite::{
-    Clock, Counter, Order, Reader, Receipt, Store, Transaction, create_private_folder, private_file,
+    Clock, Counter, Order, Published, Reader, Receipt, Store, Transaction, create_private_folder,
+    private_file,
 };

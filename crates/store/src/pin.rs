@@ -2,6 +2,7 @@
 
 use callgate_json::{Document, Json, quoted};
 use callgate_policy::same_name;
+use serde::{Deserialize, Serialize};
 
 use crate::{Person, Record, StoreError, Transaction, sha256};
 
@@ -10,13 +11,14 @@ const TELLING_KEYS: [&str; 6] =
     ["name", "title", "description", "inputSchema", "outputSchema", "annotations"];
 
 /// A server, by its name and a digest of its command line.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct PinKey {
     pub server: String,
     pub launch: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Pinned {
     Tool(String),
     Instructions,
@@ -25,7 +27,7 @@ pub enum Pinned {
 }
 
 /// Both texts are JSON.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pin {
     pub what: Pinned,
     /// None for a tool that is new.

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::{Grant, Life, Person, Record, Scope, StoreError, Terms, Transaction, Unqualified};
 
 /// `pending → approved | denied | expired | withdrawn`, and `approved → consumed | expired`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum State {
     Pending,
     Approved,
@@ -18,7 +19,7 @@ pub enum State {
     Consumed,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Request {
     pub id: String,
     pub fingerprint: String,

@@ -10,7 +10,7 @@ use crate::{Label, Person, Reader, StoreError, Transaction};
 /// How long a session lasts without a call.
 const IDLE: Duration = Duration::from_secs(2 * 3600);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Session {
     pub id: String,
     /// As of its first call.
@@ -25,7 +25,7 @@ pub struct Session {
 }
 
 /// What the breaker counts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Streak {
     /// A keyed digest of the last result.
     pub last: i64,
@@ -34,7 +34,7 @@ pub struct Streak {
     pub failures: u32,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pause {
     /// None for the emergency stop, which holds every session of the tenant.
     pub session: Option<String>,

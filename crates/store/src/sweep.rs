@@ -5,11 +5,12 @@ use crate::{Person, Store, StoreError, Transaction};
 impl Store {
     /// Takes the write lock only if something is due. Nothing relies on this for safety: what is
     /// overdue has no effect, whether or not it has been swept.
-    pub fn sweep(&mut self, tenant: &str) -> Result<(), StoreError> {
+    pub fn sweep(&self, tenant: &str) -> Result<(), StoreError> {
         let reader = self.read(tenant)?;
         let is_tidy = reader.overdue_requests()?.is_empty()
             && reader.overdue_grants()?.is_empty()
             && reader.lapsed_sessions()?.is_empty();
+        drop(reader);
         if is_tidy { Ok(()) } else { self.write(tenant, |store| store.sweep()) }
     }
 }

@@ -38,7 +38,7 @@ impl Audit {
 }
 
 fn export(options: &Options) -> Result<(), Failure> {
-    let (mut store, mut out) = (options.store()?, terminal::out());
+    let (store, mut out) = (options.store()?, terminal::out());
     let reader = store.read(options.tenant())?;
     let failure = reader.scan(1, reader.last_seq()?, Order::OldestFirst, |entry| {
         terminal::json_line(&mut out, entry.to_json())
@@ -79,7 +79,7 @@ fn verify(file: Option<&Path>, options: &Options) -> Result<(), Failure> {
 }
 
 fn verify_store(options: &Options, verifier: &mut Verifier) -> Result<Option<Break>, Failure> {
-    let mut store = options.store()?;
+    let store = options.store()?;
     let scan = store.read(options.tenant()).and_then(|reader| {
         reader.scan(1, reader.last_seq()?, Order::OldestFirst, |entry| {
             verifier.check_entry(entry).map_or_else(ControlFlow::Break, ControlFlow::Continue)

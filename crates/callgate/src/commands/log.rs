@@ -56,7 +56,7 @@ impl Log {
     pub fn execute(self, options: &Options) -> Result<(), Failure> {
         let filter = Filter::new(&self, options);
         let screenful = (io::stdout().is_terminal() && !options.json).then_some(SCREENFUL);
-        let (mut store, mut out) = (options.store()?, terminal::out());
+        let (store, mut out) = (options.store()?, terminal::out());
         let (mut next, mut printed) = (None, 0);
         loop {
             match store.read(options.tenant()) {

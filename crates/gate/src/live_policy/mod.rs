@@ -57,8 +57,11 @@ impl LivePolicy {
                     config.observes,
                 ))
             }),
-            own_files: Store::files(&config.store)
+            own_files: config
+                .store
+                .file()
                 .into_iter()
+                .flat_map(Store::files)
                 .chain([
                     config.home.policy(),
                     config.home.program(),

@@ -44,6 +44,7 @@ impl Transaction<'_> {
     }
 
     pub(crate) fn delete_grant(&mut self, id: &str) -> Result<(), StoreError> {
+        self.has_news = true;
         let delete = "DELETE FROM grants WHERE tenant = ? AND id = ?";
         self.connection.execute(delete, params![self.tenant, id])?;
         Ok(())

@@ -86,10 +86,12 @@ impl Transaction<'_> {
     }
 
     pub fn append(&mut self, record: Record) -> Result<(), StoreError> {
-        let (connection, now, start) = (self.connection, self.now, self.position(0));
+        let (now, start) = (self.now, self.position(0));
         let head = self.head_mut()?;
         let body = head.extend(record, now);
-        let mut insert = connection
+        let head = head.clone();
+        let mut insert = self
+            .connection
             .prepare_cached("INSERT INTO ledger (position, body, hash) VALUES (?, ?, ?)")?;
         insert.execute(params![start + head.seq as i64, body, head.hash])?;
         Ok(())

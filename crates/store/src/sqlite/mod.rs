@@ -3,10 +3,10 @@
 mod counters;
 mod files;
 mod grants;
-mod hook_calls;
 mod ledger;
 mod lock;
 mod migrate;
+mod parked;
 mod pins;
 mod policies;
 mod requests;
@@ -15,7 +15,7 @@ mod tools;
 
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -27,9 +27,10 @@ pub use self::files::{create_private_folder, private_file};
 pub use self::ledger::Order;
 use self::lock::WriteLock;
 use self::migrate::MIGRATIONS;
+pub use self::policies::Published;
 use self::sessions::KeptSession;
 use crate::chain::Head;
-use crate::{Pause, StoreError};
+use crate::{Location, Pause, StoreError};
 
 /// How long a writer waits for each of the two locks, ours and SQLite's.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -45,6 +46,11 @@ pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
 
 /// Connects on first use, and again after a failure, so that a mended fault needs no restart.
 pub struct Store {
+    file: Mutex<File>,
+    watchers: Mutex<Vec<Arc<dyn Fn() + Send + Sync>>>,
+}
+
+struct File {
     path: PathBuf,
     clock: Clock,
     open: Option<Open>,
@@ -77,6 +83,7 @@ struct Open {
 struct Memo {
     head: Option<Head>,
     pauses: Option<Vec<Pause>>,
+    published: Option<u64>,
     session: Option<KeptSession>,
     /// Server, launch and name of the tools that were last found as pinned.
     unchanged: Vec<[String; 3]>,
@@ -84,7 +91,7 @@ struct Memo {
 
 /// Reads one tenant's state.
 pub struct Reader<'a> {
-    connection: &'a Connection,
+    connection: Held<'a>,
     tenant: i64,
     now: Timestamp,
 }
@@ -95,24 +102,50 @@ pub struct Transaction<'a> {
     memo: Memo,
     expects_another_write: bool,
     erased: bool,
+    has_news: bool,
     generation: u64,
 }
 
-impl Store {
-    pub fn new(path: PathBuf) -> Self {
-        Self::with_clock(path, Arc::new(Timestamp::now))
+enum Held<'a> {
+    Borrowed(&'a Connection),
+    Locked(MutexGuard<'a, File>),
+}
+
+impl Held<'_> {
+    fn get(&self) -> Result<&Connection, StoreError> {
+        match self {
+            Self::Borrowed(connection) => Ok(connection),
+            Self::Locked(file) => {
+                file.open.as_ref().map(|open| &open.connection).ok_or(StoreError::Locked)
+            }
+        }
     }
 
-    pub fn with_clock(path: PathBuf, clock: Clock) -> Self {
-        Self {
-            path,
+    fn prepare_cached(&self, sql: &str) -> Result<rusqlite::CachedStatement<'_>, StoreError> {
+        Ok(self.get()?.prepare_cached(sql)?)
+    }
+
+    fn execute(&self, sql: &str, values: impl rusqlite::Params) -> Result<usize, StoreError> {
+        Ok(self.get()?.execute(sql, values)?)
+    }
+}
+
+impl Store {
+    pub fn new(location: Location) -> Self {
+        Self::with_clock(location, Arc::new(Timestamp::now))
+    }
+
+    pub fn with_clock(location: Location, clock: Clock) -> Self {
+        let file = File {
+            path: location.file().map(Path::to_owned).unwrap_or_default(),
             clock,
             open: None,
             generation: 0,
             looked: Instant::now(),
             patience: PATIENCE,
             survive_power_loss: false,
-        }
+        };
+        Self { file: Mutex::new(file), watchers: Mutex::default() }
     }
 
     /// The database, and the files that SQLite and the lock keep beside it.
@@ -120,19 +153,72 @@ impl Store {
         ["", "-wal", "-shm", "-journal", "-lock"].map(|suffix| beside(path, suffix))
     }
 
-    pub fn survive_power_loss(&mut self, wanted: bool) {
-        self.survive_power_loss = wanted;
+    pub fn survive_power_loss(&self, wanted: bool) {
+        self.file().survive_power_loss = wanted;
     }
 
-    /// Fails with [`StoreError::Missing`] rather than create the store.
-    pub fn read(&mut self, tenant: &str) -> Result<Reader<'_>, StoreError> {
-        let now = whole_milliseconds((self.clock)());
-        let open = self.connect(false)?;
+    /// Fails with [`StoreError::Missing`] rather than create the store. Drop the reader before the
+    /// same thread uses the store again.
+    pub fn read(&self, tenant: &str) -> Result<Reader<'_>, StoreError> {
+        let mut file = self.file();
+        let now = whole_milliseconds((file.clock)());
         // No row has the tenant number 0.
-        let tenant = open.tenant_number(tenant)?.unwrap_or(0);
-        Ok(Reader { connection: &open.connection, tenant, now })
+        let tenant = file.connect(false)?.tenant_number(tenant)?.unwrap_or(0);
+        Ok(Reader { connection: Held::Locked(file), tenant, now })
     }
 
+    /// Runs `change` under the write lock, and commits if it returns `Ok`.
+    pub fn write<T>(
+        &self,
+        tenant: &str,
+        change: impl FnOnce(&mut Transaction<'_>) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        let (value, has_news) =
+            self.file().write(tenant, |store| Ok((change(store)?, store.has_news)))?;
+        if has_news {
+            let watchers = self.watchers.lock().unwrap_or_else(PoisonError::into_inner).clone();
+            watchers.iter().for_each(|watcher| watcher());
+        }
+        Ok(value)
+    }
+
+    pub fn watch(&self, watcher: Arc<dyn Fn() + Send + Sync>) {
+        self.watchers.lock().unwrap_or_else(PoisonError::into_inner).push(watcher);
+    }
+
+    pub fn ping(&self) -> Result<(), StoreError> {
+        self.file().connect(true).map(drop)
+    }
+
+    pub fn tenants(&self) -> Result<Vec<String>, StoreError> {
+        let mut file = self.file();
+        let connection = &file.connect(false)?.connection;
+        let mut query = connection.prepare("SELECT name FROM tenants ORDER BY name")?;
+        Ok(query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
+
+    pub fn agree_on(&self, name: &str, value: &str) -> Result<bool, StoreError> {
+        let mut file = self.file();
+        let connection = &file.connect(true)?.connection;
+        connection.execute("INSERT OR IGNORE INTO settings VALUES (?, ?)", [name, value])?;
+        let query = "SELECT value = ? FROM settings WHERE name = ?";
+        Ok(connection.query_row(query, [value, name], |row| row.get(0))?)
+    }
+
+    pub fn close(&self) {
+        self.file().close();
+    }
+
+    pub fn leave(&self) {
+        self.file().leave();
+    }
+
+    fn file(&self) -> MutexGuard<'_, File> {
+        self.file.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl File {
     /// Runs `change` under the write lock, and commits if it returns `Ok`.
     pub fn write<T>(
         &mut self,
@@ -197,6 +283,7 @@ impl Store {
         open.solo_writes = if is_solo { open.solo_writes.saturating_add(1) } else { 0 };
         if !is_solo {
             (memo.head, memo.pauses, memo.unchanged) = (None, None, Vec::new());
+            memo.published = None;
             memo.session.iter_mut().for_each(|kept| kept.may_be_stale = true);
             // A newer Callgate may have migrated the store since this process last wrote.
             migrate::format(connection, MIGRATIONS)?;
@@ -209,22 +296,29 @@ impl Store {
                 |row| row.get(0),
             )?,
         };
-        let reader = Reader { connection, tenant, now: whole_milliseconds((self.clock)()) };
+        let reader = Reader {
+            connection: Held::Borrowed(connection),
+            tenant,
+            now: whole_milliseconds((self.clock)()),
+        };
         let mut transaction = Transaction {
             reader,
             memo,
             expects_another_write: false,
             erased: false,
+            has_news: false,
             generation: self.generation,
         };
         let value = change(&mut transaction)?;
         transaction.save_session()?;
         connection.prepare_cached("COMMIT")?.execute([])?;
         drop(rollback);
-        open.memo = Some((version, tenant, transaction.memo));
+        let (memo, erased) = (std::mem::take(&mut transaction.memo), transaction.erased);
+        drop(transaction);
+        open.memo = Some((version, tenant, memo));
 
         // Erased text lingers in the write-ahead log until that is emptied.
-        if transaction.erased {
+        if erased {
             open.empty_log();
         }
         Ok(value)

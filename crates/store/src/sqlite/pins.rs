@@ -17,7 +17,7 @@ impl Reader<'_> {
 
     /// In the order of their servers.
     pub fn pins(&self) -> Result<Vec<(PinKey, Pin)>, StoreError> {
-        let mut query = self.connection.prepare(
+        let mut query = self.connection.prepare_cached(
             "SELECT name, accepted, offered, server, launch FROM pins WHERE tenant = ? ORDER BY server, launch, name",
         )?;
         let row =

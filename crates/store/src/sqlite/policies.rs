@@ -1,11 +1,45 @@
 //! The texts of policies that have been in force.
 
-use rusqlite::{OptionalExtension, params};
+use jiff::Timestamp;
+use rusqlite::{OptionalExtension, Row, params};
+use serde::{Deserialize, Serialize};
 
-use super::{Reader, Transaction};
-use crate::{StoreError, sha256};
+use super::{Reader, Transaction, time};
+use crate::{Person, StoreError, sha256};
+
+/// A version of a tenant's policy. The first has the number 1.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Published {
+    pub number: u64,
+    pub digest: String,
+    pub by: String,
+    pub created: Timestamp,
+}
 
 impl Reader<'_> {
+    /// Newest first.
+    pub fn policy_versions(&self) -> Result<Vec<Published>, StoreError> {
+        let mut query = self.connection.prepare_cached(
+            "SELECT number, digest, person, created FROM policy_versions WHERE tenant = ? ORDER BY number DESC",
+        )?;
+        query.query_and_then([self.tenant], published)?.collect()
+    }
+
+    /// A version and its text. Without a `number`, it is the newest.
+    pub fn published_policy(
+        &self,
+        number: Option<u64>,
+    ) -> Result<Option<(Published, String)>, StoreError> {
+        let mut query = self.connection.prepare_cached(
+            "SELECT number, digest, person, created, text FROM policy_versions JOIN policy_texts USING (digest) WHERE tenant = ? AND number BETWEEN ? AND ? ORDER BY number DESC LIMIT 1",
+        )?;
+        let (first, last) = number.map_or((1, i64::MAX), |number| (number as i64, number as i64));
+        query
+            .query_and_then([self.tenant, first, last], |row| Ok((published(row)?, row.get(4)?)))?
+            .next()
+            .transpose()
+    }
+
     /// The last version of the file that loaded. Files belong to no tenant.
     pub fn good_policy(&self, path: &str) -> Result<Option<String>, StoreError> {
         let mut query = self.connection.prepare_cached(
@@ -16,6 +50,27 @@ impl Reader<'_> {
 }
 
 impl Transaction<'_> {
+    /// The caller has checked that `text` is a valid policy.
+    pub fn publish_policy(&mut self, text: &str, by: &Person) -> Result<Published, StoreError> {
+        let (number, digest) = (self.published_number()? + 1, self.keep_policy_text(text)?);
+        self.connection.execute(
+            "INSERT INTO policy_versions (tenant, number, digest, person, created) VALUES (?, ?, ?, ?, ?)",
+            params![self.tenant, number as i64, digest, by.name, self.now.as_millisecond()],
+        )?;
+        (self.memo.published, self.has_news) = (Some(number), true);
+        self.append(by.record("policy_version").with("version", number).with("digest", &digest))?;
+        Ok(Published { number, digest, by: by.name.clone(), created: self.now })
+    }
+
+    /// The number of the newest version, or 0.
+    pub fn published_number(&mut self) -> Result<u64, StoreError> {
+        let number = match self.memo.published {
+            Some(number) => number,
+            None => self.published_policy(None)?.map_or(0, |(newest, _)| newest.number),
+        };
+        Ok(*self.memo.published.insert(number))
+    }
+
     /// Returns the text's digest.
     pub fn keep_policy_text(&mut self, text: &str) -> Result<String, StoreError> {
         let digest = sha256(text.as_bytes());
@@ -43,4 +98,13 @@ impl Transaction<'_> {
         )?;
         Ok(changed > 0)
     }
+}
+
+fn published(row: &Row<'_>) -> Result<Published, StoreError> {
+    Ok(Published {
+        number: row.get::<_, i64>(0)? as u64,
+        digest: row.get(1)?,
+        by: row.get(2)?,
+        created: time(row, 3)?,
+    })
 }

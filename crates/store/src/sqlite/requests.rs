@@ -152,6 +152,7 @@ impl Transaction<'_> {
                 request.id
             )));
         }
+        self.has_news |= request.state == State::Pending;
         self.erased |= request.state == State::Pending;
         (request.state, request.preview) = (to, None);
         Ok(())

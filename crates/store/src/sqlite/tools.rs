@@ -8,8 +8,9 @@ use crate::StoreError;
 impl Reader<'_> {
     /// Each tool's server and definition.
     pub fn tools(&self) -> Result<Vec<(String, String)>, StoreError> {
-        let mut query =
-            self.connection.prepare("SELECT server, definition FROM tools WHERE tenant = ?")?;
+        let mut query = self
+            .connection
+            .prepare_cached("SELECT server, definition FROM tools WHERE tenant = ?")?;
         let rows = query.query_map([self.tenant], |row| Ok((row.get(0)?, row.get(1)?)))?;
         Ok(rows.collect::<Result<_, _>>()?)
     }

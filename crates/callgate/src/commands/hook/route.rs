@@ -21,9 +21,9 @@ pub fn route(
     tenant: &str,
 ) -> Option<(String, String)> {
     let configured = || configured(dialect, place);
-    let mut store = Store::new(config.store.clone());
+    let store = Store::new(config.store.clone());
     // A name alone proves little: a server that no file shows may have the same, or one that starts so.
-    let mut has_listed = |server: &str, tool: &str| {
+    let has_listed = |server: &str, tool: &str| {
         store.read(tenant).and_then(|it| it.tool(server, tool)).is_ok_and(|it| it.is_some())
     };
     let (server, name, is_wrapped) = match tool {
