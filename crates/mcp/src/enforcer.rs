@@ -1,6 +1,7 @@
 //! All that the protocol logic asks of the world.
 
 use std::path::PathBuf;
+use std::time::Instant;
 
 use callgate_gate::{
     Admission, ClientQuestion, ClientReply, Completion, Fingerprint, Gate, Inbound, Progress,
@@ -44,6 +45,11 @@ pub trait Enforcer {
     fn adopt_roots(&self, caller: &Caller, server: &str, offered: &[PathBuf], cwd: &str)
     -> Project;
     fn note_rejection(&self, caller: &Caller, server: &str, cause: &'static str);
+    fn warn(&self, message: &str);
+    fn results_due(&self) -> Option<Instant>;
+    fn write_results(&self);
+    fn tidy(&self, tenant: &str, busy: Option<&str>);
+    fn close(&self);
 }
 
 impl Enforcer for Gate {
@@ -137,5 +143,25 @@ impl Enforcer for Gate {
 
     fn note_rejection(&self, caller: &Caller, server: &str, cause: &'static str) {
         self.note_rejection(caller, server, cause);
+    }
+
+    fn warn(&self, message: &str) {
+        self.warn(message);
+    }
+
+    fn results_due(&self) -> Option<Instant> {
+        self.results_due()
+    }
+
+    fn write_results(&self) {
+        self.write_results();
+    }
+
+    fn tidy(&self, tenant: &str, busy: Option<&str>) {
+        self.tidy(tenant, busy);
+    }
+
+    fn close(&self) {
+        self.close();
     }
 }

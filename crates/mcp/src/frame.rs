@@ -2,6 +2,7 @@
 
 use callgate_json::{Document, ParseError};
 
+use crate::id::Id;
 use crate::skim::{Envelope, Skimmer};
 
 pub const DEFAULT_MAX_MESSAGE: usize = 64 << 20;
@@ -24,6 +25,9 @@ pub(crate) enum Cause {
     Json(ParseError),
     #[error("it has {size} bytes ({:.1} MiB), over the limit of {limit} bytes ({:.1} MiB); raise the limit with --max-message or CALLGATE_MAX_MESSAGE", mib(*size), mib(*limit))]
     TooLarge { size: usize, limit: usize },
+    /// The transport knows that no reply will come.
+    #[error("{cause}")]
+    Failed { cause: String, may_have_run: bool },
 }
 
 #[derive(Debug)]
@@ -45,6 +49,39 @@ impl Frame {
             envelopes: Skimmer::skim(&bytes),
             bytes,
         }))
+    }
+
+    /// Stands in for the reply to a request that will get none. `cause` is shown to the client.
+    pub fn failure(id: Id, cause: String, may_have_run: bool) -> Self {
+        Self(Err(Unreadable {
+            cause: Cause::Failed { cause, may_have_run },
+            envelopes: vec![Envelope { id: Some(id), has_method: false, has_outcome: true }],
+            bytes: Vec::new(),
+        }))
+    }
+
+    pub fn document(&self) -> Option<&Document> {
+        self.0.as_ref().ok()
+    }
+
+    pub fn into_document(self) -> Result<Document, Self> {
+        self.0.map_err(|unreadable| Self(Err(unreadable)))
+    }
+
+    /// What could be made out of a frame that is no document.
+    pub fn envelopes(&self) -> &[Envelope] {
+        self.0.as_ref().err().map_or(&[], |unreadable| &unreadable.envelopes)
+    }
+
+    /// Why the frame is no document.
+    pub fn fault(&self) -> Option<String> {
+        self.0.as_ref().err().map(|unreadable| unreadable.cause.to_string())
+    }
+}
+
+impl From<Document> for Frame {
+    fn from(document: Document) -> Self {
+        Self(Ok(document))
     }
 }
 
@@ -79,7 +116,8 @@ impl Framer {
         (!line.trim_ascii().is_empty()).then(|| Frame::parse(line))
     }
 
-    fn extend(&mut self, bytes: &[u8]) {
+    /// Adds to the current message, line breaks and all, for a transport that finds its end itself.
+    pub fn extend(&mut self, bytes: &[u8]) {
         if self.overflow.is_none() && self.line.len() + bytes.len() > self.limit {
             let line = std::mem::take(&mut self.line);
             self.overflow.insert((Skimmer::default(), line.len())).0.feed(&line);

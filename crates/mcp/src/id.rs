@@ -4,14 +4,14 @@ use callgate_json::{Json, Kind};
 
 /// An id as it was spelt, which is how our own replies give it back.
 #[derive(Clone, Debug)]
-pub(crate) struct Id {
+pub struct Id {
     pub raw: String,
     pub key: IdKey,
 }
 
 /// An id by value, since a peer may echo `7.0` as `7`. A string never equals a number.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum IdKey {
+pub enum IdKey {
     Null,
     Integer(i128),
     Float(u64),

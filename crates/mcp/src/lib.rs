@@ -9,9 +9,10 @@ mod frame;
 mod id;
 mod message;
 mod reply;
-mod skim;
+pub mod skim;
 pub mod stdio;
 
 pub use connection::{Connection, MAX_IN_FLIGHT, Output, Setup};
 pub use enforcer::Enforcer;
 pub use frame::{DEFAULT_MAX_MESSAGE, Frame, Framer};
+pub use id::{Id, IdKey};

@@ -12,14 +12,14 @@ const MAX_TOKEN: usize = 1024;
 
 /// What could be made out of one message.
 #[derive(Debug, Default)]
-pub(crate) struct Envelope {
+pub struct Envelope {
     pub id: Option<Id>,
     pub has_method: bool,
     pub has_outcome: bool,
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Skimmer {
+pub struct Skimmer {
     /// The depth at which messages' keys stand: 1, or 2 in a batch. 0 before the first bracket.
     level: usize,
     depth: usize,

@@ -218,6 +218,7 @@ pub(super) fn code(cause: &Cause) -> Code {
             Code::TooLarge
         }
         Cause::Json(_) => Code::Parse,
+        Cause::Failed { .. } => Code::NoReply,
     }
 }
 

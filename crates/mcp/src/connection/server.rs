@@ -8,7 +8,7 @@ use callgate_policy::Action;
 
 use super::inbound::Passage;
 use super::{Connection, Output, Pending, Shape, Stage, client};
-use crate::frame::Unreadable;
+use crate::frame::{Cause, Unreadable};
 use crate::id::{Id, IdKey};
 use crate::reply::{self, Code};
 use crate::{Enforcer, Frame};
@@ -36,6 +36,11 @@ impl Connection {
                 }
             }
             Ok(document) => self.server_message(document, now, gate),
+            Err(Unreadable { cause: Cause::Failed { cause, may_have_run }, envelopes, .. }) => {
+                for id in envelopes.into_iter().filter_map(|envelope| envelope.id) {
+                    self.transport_failure(&id.key, &cause, may_have_run, gate);
+                }
+            }
             Err(unreadable) => self.unreadable_from_server(unreadable, gate),
         }
     }
@@ -212,6 +217,28 @@ impl Connection {
                 self.answer(batch, None);
             }
             _ => {}
+        }
+    }
+
+    fn transport_failure(
+        &mut self,
+        id: &IdKey,
+        cause: &str,
+        may_have_run: bool,
+        gate: &impl Enforcer,
+    ) {
+        let Some(pending) = self.take_forwarded(id) else { return };
+        match pending.stage {
+            Stage::Running { running, .. } if !may_have_run => {
+                gate.complete(*running, Completion::without_result(Status::Unsent));
+                let message =
+                    format!("Callgate could not deliver this call: {cause}. It did not run.");
+                self.answer(
+                    pending.batch,
+                    Some(reply::error(Some(&pending.id), Code::NoReply, &message)),
+                );
+            }
+            _ => self.fail(pending, Code::NoReply, cause, gate),
         }
     }
 

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-pub(super) use self::platform::Family;
+pub use self::platform::Family;
 
 pub(super) fn spawn(program: &OsStr, arguments: &[OsString]) -> io::Result<(Child, Family)> {
     let variable = |name| std::env::var_os(name).unwrap_or_default();
@@ -13,8 +13,13 @@ pub(super) fn spawn(program: &OsStr, arguments: &[OsString]) -> io::Result<(Chil
         .then(|| find_with_extension(program, &variable("PATH"), &variable("PATHEXT")))
         .flatten();
     let mut command = Command::new(found.as_deref().map_or(program, Path::as_os_str));
+    spawn_command(command.args(arguments))
+}
+
+/// Pipes the command's standard input and output.
+pub fn spawn_command(command: &mut Command) -> io::Result<(Child, Family)> {
     command.env_remove("CALLGATE_DELEGATION");
-    platform::spawn(command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()))
+    platform::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()))
 }
 
 /// Windows itself finds only `.exe` files, while `npx` and its like are `.cmd` files.

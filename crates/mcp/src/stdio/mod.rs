@@ -17,14 +17,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use callgate_gate::Gate;
 use callgate_policy::Caller;
 
+pub use self::child::{Family, spawn_command};
 use self::outlet::Outlet;
 pub use self::signals::Signals;
 use self::supervisor::Supervisor;
 pub use self::survey::list_tools;
-use crate::{Connection, Frame, Framer, Output, Setup};
+use crate::{Connection, Enforcer, Frame, Framer, Output, Setup};
 
 /// As large as the main thread's, since conditions are parsed and evaluated recursively.
 const STACK: usize = 8 << 20;
@@ -36,8 +36,8 @@ pub struct Launch<'a> {
     pub signals: Signals,
 }
 
-struct Proxy {
-    gate: Gate,
+struct Proxy<G> {
+    gate: G,
     caller: Caller,
     connection: Mutex<Connection>,
     to_client: Arc<Outlet>,
@@ -60,7 +60,11 @@ enum Event {
 
 /// Runs until the client or the server ends, and returns the exit code to end with. The caller
 /// should then exit: a thread may still be blocked on standard input.
-pub fn run(gate: Gate, setup: Setup, launch: Launch<'_>) -> io::Result<i32> {
+pub fn run<G: Enforcer + Send + Sync + 'static>(
+    gate: G,
+    setup: Setup,
+    launch: Launch<'_>,
+) -> io::Result<i32> {
     let (from_client, to_client) = (pipe::duplicate(io::stdin())?, pipe::duplicate(io::stdout())?);
     let (mut server, family) = child::spawn(launch.program, launch.arguments)?;
     let (input, output) =
@@ -89,7 +93,7 @@ pub fn run(gate: Gate, setup: Setup, launch: Launch<'_>) -> io::Result<i32> {
     Ok(Supervisor::new(&proxy, inbox).run(family))
 }
 
-impl Proxy {
+impl<G: Enforcer + Send + Sync + 'static> Proxy<G> {
     fn spawn(self: &Arc<Self>, work: impl FnOnce(&Self) + Send + 'static) -> io::Result<()> {
         let proxy = self.clone();
         thread::Builder::new().stack_size(STACK).spawn(move || work(&proxy)).map(drop)

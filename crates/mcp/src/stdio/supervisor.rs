@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::child::Family;
 use super::{Event, Proxy};
+use crate::Enforcer;
 
 // Clients wait two seconds after closing our input, and two more after SIGTERM.
 /// How long the server gets to exit by itself once its input is closed.
@@ -21,8 +22,8 @@ const ENDED: &str = "the client left, so Callgate ended the server before it ans
 const TIDY_EVERY: Duration = Duration::from_secs(30);
 const BEAT: Duration = Duration::from_millis(50);
 
-pub(super) struct Supervisor<'a> {
-    proxy: &'a Proxy,
+pub(super) struct Supervisor<'a, G> {
+    proxy: &'a Proxy<G>,
     inbox: Receiver<Event>,
     client_closed: bool,
     server_closed: bool,
@@ -32,8 +33,8 @@ pub(super) struct Supervisor<'a> {
     needless_looks: u64,
 }
 
-impl<'a> Supervisor<'a> {
-    pub fn new(proxy: &'a Proxy, inbox: Receiver<Event>) -> Self {
+impl<'a, G: Enforcer + Send + Sync + 'static> Supervisor<'a, G> {
+    pub fn new(proxy: &'a Proxy<G>, inbox: Receiver<Event>) -> Self {
         Self {
             proxy,
             inbox,

@@ -1,0 +1,210 @@
+//! Posts one message, and sees a request through to its reply.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use callgate_json::{Document, Json, Kind};
+use callgate_mcp::{Frame, Id, IdKey};
+use reqwest::{Method, Response, StatusCode};
+use tokio::time::timeout;
+
+use super::inbound::Source;
+use super::message::{INITIALIZED, Message};
+use super::session::{SESSION_ID, Session};
+use super::{Shared, until};
+use crate::body::{Body, Part};
+use crate::endpoint::Fault;
+
+/// For what should be answered at once. The client's own requests have no deadline.
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+/// Far from the ids that clients count up to, and within what every server reads as an integer.
+const FIRST_OWN_ID: u32 = 2_100_000_000;
+
+impl Shared {
+    pub(super) async fn carry(self: &Arc<Self>, mut message: Message, opens: Option<Arc<Session>>) {
+        let Some(id) = message.id.clone() else {
+            let session = self.state().session.clone().filter(|_| !message.is_stateless);
+            return self.notify(&message, session.as_ref()).await;
+        };
+        let outcome = async {
+            self.add_mirrors(&mut message).await;
+            let session = match opens {
+                None if !message.is_stateless => self.live_session().await?,
+                opens => opens,
+            };
+            self.exchange(&id, message, session.as_ref()).await
+        };
+        if let Err(fault) = outcome.await {
+            self.fail(&id, fault).await;
+        }
+    }
+
+    /// Posts a message that has no reply, so that there is nobody to tell of a failure.
+    pub(super) async fn notify(
+        self: &Arc<Self>,
+        message: &Message,
+        session: Option<&Arc<Session>>,
+    ) {
+        if let Ok(Ok(response)) = timeout(PATIENCE, self.post(message, session)).await {
+            Body::new(response, 0).discard();
+        }
+        if let Some(session) = session.filter(|_| message.is(INITIALIZED)) {
+            self.listen(session).await;
+        }
+    }
+
+    /// Makes a request of the link's own, which `write` spells out for a given id.
+    pub(super) async fn ask(
+        self: &Arc<Self>,
+        write: impl FnOnce(u32) -> String,
+        opens: Option<&Arc<Session>>,
+    ) -> Result<Document, String> {
+        let unreadable = || "its reply cannot be read".to_owned();
+        let (id, message, mut reply) = {
+            let mut state = self.state();
+            state.own_requests = (state.own_requests + 1) % 1_000_000;
+            let text = write(FIRST_OWN_ID + state.own_requests);
+            let message = Message::read(text, None, &mut None).ok_or_else(unreadable)?;
+            let id = message.id.clone().filter(|id| !state.pending.contains_key(&id.key));
+            let id = id.ok_or("the client is using the id that Callgate chose; try again")?;
+            let reply = state.track(&id.key, &message, opens.cloned(), true);
+            (id, message, reply)
+        };
+        let _forget = Forget(self, &id.key);
+        let mut frame = None;
+        let exchange = async {
+            match timeout(PATIENCE, self.exchange(&id, message, opens)).await {
+                Ok(Ok(())) => {}
+                Ok(Err(fault)) => self.fail(&id, fault).await,
+                Err(_) => self.fail(&id, Fault::lost("it did not answer")).await,
+            }
+            std::future::pending::<()>().await
+        };
+        until(async { frame = (&mut reply).await.ok() }, exchange).await;
+        frame
+            .ok_or_else(unreadable)?
+            .into_document()
+            .map_err(|frame| frame.fault().unwrap_or_default())
+    }
+
+    /// Returns Ok once the reply has been delivered.
+    async fn exchange(
+        self: &Arc<Self>,
+        id: &Id,
+        message: Message,
+        session: Option<&Arc<Session>>,
+    ) -> Result<(), Fault> {
+        let response = self.post(&message, session).await?;
+        let (status, opens) = (response.status(), session.filter(|_| message.is("initialize")));
+        if !status.is_success() {
+            let error = self.error_in(response).await;
+            let may_be_old =
+                matches!(status.as_u16(), 404 | 405) || (status == 400 && error.is_none());
+            if let Some(session) = opens.filter(|_| may_be_old)
+                && self.open_old_stream(session).await?
+            {
+                return self
+                    .await_old_reply(self.post(&message, Some(session)).await?, session)
+                    .await;
+            }
+            return self.refused(id, status, error, session).await;
+        }
+        if let Some(session) = session.filter(|session| session.is_old()) {
+            return self.await_old_reply(response, session).await;
+        }
+        if let Some((session, given)) = opens.zip(response.headers().get(SESSION_ID)) {
+            let _ = session.id.set(given.clone());
+        }
+        let may_resume = !message.is_stateless;
+        drop(message);
+        self.read_reply(id, response, may_resume, session).await
+    }
+
+    async fn post(
+        &self,
+        message: &Message,
+        session: Option<&Arc<Session>>,
+    ) -> Result<Response, Fault> {
+        let mut headers = message.headers.clone();
+        if let Some(session) = session {
+            session.add_headers(&mut headers);
+        }
+        let url = session.and_then(|session| session.post_to.get()).unwrap_or(&self.server.url);
+        self.server.send(Method::POST, url, headers, Some(message.body.clone())).await
+    }
+
+    /// In 2024-11-05 every reply comes on the session's one stream.
+    async fn await_old_reply(&self, response: Response, session: &Session) -> Result<(), Fault> {
+        if !response.status().is_success() {
+            return Err(self.server.refusal(response.status()));
+        }
+        Body::new(response, 0).discard();
+        session.ended().await;
+        Err(Fault::lost("the server closed its event stream before it answered"))
+    }
+
+    async fn refused(
+        &self,
+        id: &Id,
+        status: StatusCode,
+        error: Option<Document>,
+        session: Option<&Arc<Session>>,
+    ) -> Result<(), Fault> {
+        if let Some(session) =
+            session.filter(|session| session.id.get().is_some() || session.is_old())
+            && (status == 404 || (status == 400 && error.as_ref().is_some_and(blames_session)))
+        {
+            session.end();
+            return Err(Fault::unsent(
+                "the server has forgotten the session; a retry opens a new one",
+            ));
+        }
+        if status == 400 {
+            // It may be about a header that follows from a schema which has changed.
+            self.server.catalog.clear();
+        }
+        let error = error.and_then(|error| addressed_to(id, &error));
+        let error = error.ok_or_else(|| self.server.refusal(status))?;
+        let status = Some(status.as_u16()).filter(|status| matches!(status, 400 | 404 | 405));
+        self.deliver(error, Source { request: Some(id), status, is_streamed: false }).await;
+        Ok(())
+    }
+
+    async fn error_in(&self, response: Response) -> Option<Document> {
+        let mut body = Body::new(response, self.server.max_message);
+        let Part::Message(frame) = timeout(PATIENCE, body.next()).await.ok()?.ok()?? else {
+            return None;
+        };
+        body.discard();
+        frame.into_document().ok().filter(|document| is_error(document.root()))
+    }
+}
+
+/// Takes a request of the link's own off the books when its asker is cancelled.
+struct Forget<'a>(&'a Shared, &'a IdKey);
+
+impl Drop for Forget<'_> {
+    fn drop(&mut self) {
+        self.0.state().pending.remove(self.1);
+    }
+}
+
+pub(super) fn is_error(message: Json<'_>) -> bool {
+    message.dig(&["error", "code"]).is_some_and(|code| code.kind() == Kind::Number)
+}
+
+/// A server that turns a request away unread gives its error no id, or one that it made up.
+pub(super) fn addressed_to(id: &Id, error: &Document) -> Option<Frame> {
+    let root = error.root();
+    let text = match root.get("id") {
+        Some(given) if root.get("jsonrpc").is_some() => error.replacing(given, &id.raw),
+        _ => format!(r#"{{"jsonrpc":"2.0","id":{},"error":{}}}"#, id.raw, root.get("error")?.raw()),
+    };
+    Document::parse(text).ok().map(Frame::from)
+}
+
+/// Servers built on the TypeScript SDK's examples answer 400 where 404 is due.
+fn blames_session(error: &Document) -> bool {
+    let message = error.root().get("error").and_then(|error| error.text("message"));
+    message.is_some_and(|message| message.to_ascii_lowercase().contains("session id"))
+}

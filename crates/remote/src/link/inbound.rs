@@ -1,0 +1,105 @@
+//! Hands on what the server sends, and lets only one answer through for each request.
+
+use callgate_json::{Json, Kind};
+use callgate_mcp::{Frame, Id, IdKey};
+use reqwest::header::HeaderValue;
+
+use super::exchange::{addressed_to, is_error};
+use super::{Event, Shared};
+use crate::endpoint::Fault;
+
+#[derive(Clone, Copy)]
+pub(super) struct Source<'a> {
+    /// The request in whose response it came.
+    pub request: Option<&'a Id>,
+    pub status: Option<u16>,
+    pub is_streamed: bool,
+}
+
+impl Shared {
+    pub(super) async fn fail(&self, id: &Id, fault: Fault) {
+        let frame = Frame::failure(id.clone(), fault.cause, fault.may_have_run);
+        self.deliver(frame, Source { request: Some(id), status: None, is_streamed: false }).await;
+    }
+
+    /// Returns whether the source's own request has been answered.
+    pub(super) async fn deliver(&self, frame: Frame, source: Source<'_>) -> bool {
+        let Some(batch) = frame.document().filter(|it| it.root().kind() == Kind::Array) else {
+            return self.deliver_one(frame, source).await;
+        };
+        // The request's task ends with its reply, so that goes last.
+        let mut members: Vec<_> =
+            batch.root().items().map(|member| Frame::parse(member.raw().into())).collect();
+        members.sort_by_cached_key(|member| answered_id(member).is_some());
+        let mut is_answered = false;
+        for member in members {
+            is_answered |= self.deliver_one(member, source).await;
+        }
+        is_answered
+    }
+
+    async fn deliver_one(&self, mut frame: Frame, source: Source<'_>) -> bool {
+        let Source { request, status, is_streamed } = source;
+        if let Some((id, document)) = request.zip(frame.document())
+            && is_error(document.root())
+            && answered_id(&frame).is_none()
+        {
+            frame = addressed_to(id, document).unwrap_or(frame);
+        }
+        // Room comes first, so that no request is taken off the books and then left unanswered.
+        let Ok(room) = self.events.reserve().await else { return true };
+        let own = request.map(|id| &id.key);
+        let Some(echoed) = answered_id(&frame) else {
+            let method = frame.document().and_then(|it| it.root().text("method"));
+            if method.as_deref() == Some("notifications/tools/list_changed") {
+                self.server.catalog.clear();
+            }
+            room.send(Event { frame, related: own.cloned(), status, is_streamed });
+            return false;
+        };
+        let Some((key, pending)) = ({
+            let pending = &mut self.state().pending;
+            let exact = pending.contains_key(&echoed).then_some(&echoed);
+            let key =
+                exact.or_else(|| pending.keys().find(|key| key.is_mangled_as(&echoed))).cloned();
+            key.and_then(|key| pending.remove_entry(&key))
+        }) else {
+            return false;
+        };
+        let reply = frame.document().map_or(Json::EMPTY_OBJECT, |document| document.root());
+        if pending.lists_tools && pending.is_stateless {
+            self.server.catalog.learn(reply);
+        }
+        if let Some(session) = &pending.opens
+            && let Some(version) = reply.get("result").and_then(|it| it.text("protocolVersion"))
+            && let Ok(version) = HeaderValue::from_str(&version)
+        {
+            let _ = session.version.set(version);
+        }
+        let is_answered = own == Some(&key);
+        if pending.is_own {
+            let _ = pending.settled.send(frame);
+        } else {
+            room.send(Event { frame, related: Some(key), status, is_streamed });
+        }
+        is_answered
+    }
+}
+
+/// Only what a connection is sure to take for a reply counts as one.
+fn answered_id(frame: &Frame) -> Option<IdKey> {
+    let Some(document) = frame.document() else {
+        let reply = frame.envelopes().iter().find(|it| it.has_outcome && !it.has_method)?;
+        return Some(reply.id.as_ref()?.key.clone());
+    };
+    let root = document.root();
+    let has_outcome = root.get("result").or_else(|| root.get("error")).is_some();
+    let is_reply = match root.get("jsonrpc") {
+        Some(_) => has_outcome || root.text("method").is_none(),
+        None => {
+            has_outcome && root.members().all(|(key, _)| matches!(&*key, "id" | "result" | "error"))
+        }
+    };
+    let key = IdKey::read(root.get("id")?).filter(|_| is_reply)?;
+    (key != IdKey::Null || !is_error(root)).then_some(key)
+}

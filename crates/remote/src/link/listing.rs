@@ -1,0 +1,55 @@
+//! Finds out which arguments of a call belong in its headers.
+
+use std::sync::Arc;
+
+use callgate_json::{Json, quoted};
+
+use super::Shared;
+use super::message::Message;
+use crate::mirror::{Mirrors, stateless_version};
+
+const MAX_PAGES: usize = 100;
+
+impl Shared {
+    /// If the schema cannot be had, the call goes without, and the server says what it misses.
+    pub(super) async fn add_mirrors(self: &Arc<Self>, message: &mut Message) {
+        let Some(call) = message.unmirrored.take() else { return };
+        let Some(tool) = call.root().get("params").and_then(|params| params.text("name")) else {
+            return;
+        };
+        let mirrors = match self.server.catalog.get(&tool) {
+            Some(known) => Some(known),
+            None => Box::pin(self.look_up(&tool, call.root())).await,
+        };
+        mirrors.unwrap_or_default().add_headers(call.root(), &mut message.headers);
+    }
+
+    async fn look_up(self: &Arc<Self>, tool: &str, call: Json<'_>) -> Option<Mirrors> {
+        let _errand = self.errand.lock().await;
+        let capabilities =
+            call.dig(&["params", "_meta", "io.modelcontextprotocol/clientCapabilities"]);
+        let meta = format!(
+            r#""_meta":{{"io.modelcontextprotocol/protocolVersion":{},"io.modelcontextprotocol/clientCapabilities":{}}}"#,
+            quoted(&stateless_version(call)?),
+            capabilities.unwrap_or(Json::EMPTY_OBJECT).raw()
+        );
+        let (catalog, mut cursor) = (&self.server.catalog, String::new());
+        for _ in 0..MAX_PAGES {
+            if catalog.get(tool).is_some() {
+                break;
+            }
+            let request = |id| {
+                format!(
+                    r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/list","params":{{{cursor}{meta}}}}}"#
+                )
+            };
+            let reply = self.ask(request, None).await.ok()?;
+            let Some(next) = reply.root().get("result")?.text("nextCursor") else { break };
+            cursor = format!(r#""cursor":{},"#, quoted(&next));
+        }
+        catalog.get(tool).or_else(|| {
+            catalog.insert(tool, Mirrors::default());
+            None
+        })
+    }
+}

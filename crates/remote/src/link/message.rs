@@ -1,0 +1,70 @@
+//! A message on its way to the server.
+
+use bytes::Bytes;
+use callgate_json::Document;
+use callgate_mcp::{Id, IdKey};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue};
+
+use crate::mirror;
+
+pub(super) const INITIALIZED: &str = "notifications/initialized";
+
+pub(super) struct Message {
+    pub body: Bytes,
+    pub headers: HeaderMap,
+    /// Only a request has one here.
+    pub id: Option<Id>,
+    pub method: Option<String>,
+    pub cancels: Option<IdKey>,
+    pub is_stateless: bool,
+    /// A tool call whose `Mcp-Param-*` headers are still to be worked out.
+    pub unmirrored: Option<Document>,
+}
+
+impl Message {
+    /// A request sets `latest_version`, and anything else goes by it.
+    pub fn read(
+        text: String,
+        given: Option<HeaderMap>,
+        latest_version: &mut Option<String>,
+    ) -> Option<Self> {
+        let document = Document::parse(text).ok()?;
+        let root = document.root();
+        let method = root.text("method").map(String::from);
+        let id = root.get("id").and_then(Id::read).filter(|_| method.is_some());
+        let cancels = root
+            .dig(&["params", "requestId"])
+            .and_then(IdKey::read)
+            .filter(|_| id.is_none() && method.as_deref() == Some("notifications/cancelled"));
+        let own_version = mirror::stateless_version(root)
+            .filter(|_| method.as_deref() != Some("initialize"))
+            .map(String::from);
+        if id.is_some() {
+            latest_version.clone_from(&own_version);
+        }
+        let version = own_version.as_ref().or(latest_version.as_ref());
+        let is_stateless = version.is_some();
+        let needs_mirrors =
+            is_stateless && given.is_none() && method.as_deref() == Some("tools/call");
+
+        let mut headers = given.unwrap_or_default();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        if let Some(version) = version {
+            mirror::add_standard_headers(root, version, &mut headers);
+        }
+        let (body, unmirrored) = match needs_mirrors {
+            true => (document.text().to_owned().into(), Some(document)),
+            false => (document.into_text().into(), None),
+        };
+        Some(Self { body, headers, id, method, cancels, is_stateless, unmirrored })
+    }
+
+    pub fn is(&self, method: &str) -> bool {
+        self.method.as_deref() == Some(method)
+    }
+
+    pub fn is_handshake(&self) -> bool {
+        self.is("initialize") || self.is(INITIALIZED)
+    }
+}

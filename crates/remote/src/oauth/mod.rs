@@ -1,0 +1,23 @@
+//! Signing in to a server with OAuth. The protocol is rmcp's; the files and the redirect are ours.
+
+mod file;
+mod tokens;
+
+use rmcp::transport::auth::{AuthError, AuthorizationManager};
+use url::Url;
+
+pub(crate) use self::tokens::Tokens;
+use crate::http::{http_client, install_crypto, is_loopback};
+
+async fn manager(server: &Url) -> Result<AuthorizationManager, AuthError> {
+    install_crypto();
+    let mut manager = AuthorizationManager::new(server.clone()).await?;
+    // Its own client, which keeps a public server from pointing it at private addresses, would
+    // send loopback requests to a proxy.
+    if is_loopback(server) {
+        manager.with_client(
+            http_client().map_err(|error| AuthError::InternalError(error.to_string()))?,
+        )?;
+    }
+    Ok(manager)
+}
