@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io;
 use std::process::ExitCode;
 
+use callgate_api::Fault;
 use callgate_gate::GateError;
 use callgate_policy::Diagnostic;
 use callgate_store::StoreError;
@@ -19,6 +20,8 @@ pub enum Failure {
     /// Bad usage or configuration.
     Usage(String),
     Policy(Diagnostic),
+    /// An operation was not performed.
+    Fault(Fault),
     /// Whoever read our output has stopped, as `head` does.
     ReaderGone,
 }
@@ -28,16 +31,23 @@ impl Failure {
         Self::Usage(message.to_string())
     }
 
+    /// Whether it is an operation's fault with this code.
+    pub fn is(&self, code: &str) -> bool {
+        matches!(self, Self::Fault(fault) if fault.code == code)
+    }
+
     pub fn report(self) -> ExitCode {
         match &self {
             Self::No | Self::ReaderGone => {}
             Self::Refused(message) | Self::Usage(message) => terminal::error(message),
+            Self::Fault(fault) => terminal::error(&fault.message),
             Self::Policy(mistake) => terminal::diagnostic(&mistake.render(true)),
         }
         ExitCode::from(match self {
             Self::ReaderGone => 0,
             Self::No | Self::Refused(_) => 1,
-            Self::Usage(_) | Self::Policy(_) => 2,
+            Self::Fault(Fault { status: 403 | 404 | 409 | 422, .. }) => 1,
+            Self::Usage(_) | Self::Policy(_) | Self::Fault(_) => 2,
         })
     }
 }
@@ -47,6 +57,7 @@ impl Display for Failure {
         match self {
             Self::No | Self::ReaderGone => f.write_str("it was cut short"),
             Self::Refused(message) | Self::Usage(message) => f.write_str(message),
+            Self::Fault(fault) => fault.fmt(f),
             Self::Policy(mistake) => write!(f, "there is no valid policy: {mistake}"),
         }
     }
@@ -65,6 +76,12 @@ impl From<io::Error> for Failure {
 impl From<StoreError> for Failure {
     fn from(error: StoreError) -> Self {
         Self::usage(error)
+    }
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
     }
 }
 

@@ -1,10 +1,12 @@
 //! The `callgate` command.
 
 mod commands;
+mod desk;
 mod difference;
 mod failure;
 mod options;
 mod place;
+mod records;
 mod server_name;
 mod terminal;
 mod timeline;

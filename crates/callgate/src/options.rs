@@ -1,15 +1,16 @@
 //! The flags that every command takes.
 
 use std::fmt::Display;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::sync::Arc;
 
-use callgate_gate::{Config, Gate, GateError, Home, derive_session, os_user};
+use callgate_gate::{Config, Gate, GateError, Gateway, Home, derive_session, os_user};
 use callgate_policy::{Caller, DEFAULT_TENANT, Project};
 use callgate_store::{Location, Person, Reader, Store, StoreError, Transaction};
 use clap::Args;
-use serde_json::Value;
+use serde::Serialize;
 
+use crate::desk::Desk;
 use crate::failure::Failure;
 use crate::place::{Place, RootFlag};
 use crate::terminal::{self, Safe};
@@ -32,6 +33,9 @@ pub struct Options {
         hide_env_values = true
     )]
     store: Option<String>,
+    /// A gateway to use in place of a store, with the key in CALLGATE_KEY
+    #[arg(long, global = true, env = "CALLGATE_GATEWAY", value_name = "URL")]
+    gateway: Option<String>,
     /// The acting agent [default: the client's own name]
     #[arg(long, global = true, env = "CALLGATE_AGENT", value_name = "NAME")]
     agent: Option<String>,
@@ -72,8 +76,8 @@ pub struct By {
 }
 
 impl By {
-    pub fn person(&self, options: &Options) -> Result<Person, Failure> {
-        options.person(self.by.as_deref())
+    pub fn desk<'a>(&self, options: &'a Options) -> Result<Desk<'a>, Failure> {
+        Desk::acting(options, self.by.as_deref())
     }
 }
 
@@ -84,6 +88,29 @@ impl Options {
 
     pub fn session(&self) -> Option<&str> {
         given(&self.session)
+    }
+
+    pub fn role(&self) -> Option<&str> {
+        given(&self.role)
+    }
+
+    pub fn named_tenant(&self) -> Option<&str> {
+        given(&self.tenant)
+    }
+
+    pub fn has_gateway(&self) -> bool {
+        given(&self.gateway).is_some()
+    }
+
+    /// With no key at all, it can reach only a gateway that asks for none.
+    pub fn gateway(&self) -> Result<Option<Gateway>, Failure> {
+        let Some(url) = given(&self.gateway) else { return Ok(None) };
+        let key = match std::env::var("CALLGATE_KEY").ok().filter(|key| !key.trim().is_empty()) {
+            Some(key) => key,
+            None => read_key(&self.config()?.home)?,
+        };
+        let key = key.trim_start_matches('\u{feff}').trim().to_owned();
+        Gateway::new(url, key).map(Some).map_err(Failure::Usage)
     }
 
     pub fn tenant(&self) -> &str {
@@ -149,6 +176,7 @@ impl Options {
                 given(&self.store)
                     .and_then(|url| config.store.file().map_or(Some(url.to_owned()), text)),
             ),
+            ("--gateway", given(&self.gateway).map(str::to_owned)),
             ("--tenant", given(&self.tenant).map(str::to_owned)),
             ("--role", given(&self.role).map(str::to_owned)),
         ];
@@ -163,6 +191,7 @@ impl Options {
 
     /// The gate as a call from the working directory would find it.
     pub fn gate_here(&self) -> Result<(Gate, Place), Failure> {
+        self.require_local()?;
         let config = self.config()?;
         let place = RootFlag::default().place(None, &config.system)?;
         Ok((self.gate(config, &place.project)?, place))
@@ -171,6 +200,7 @@ impl Options {
     /// Fails if the policy requires a tenant and none is named. Any other trouble with the policy
     /// must not keep a person from the record, or from a pause.
     pub fn store(&self) -> Result<Store, Failure> {
+        self.require_local()?;
         let config = Config { warn: Arc::new(|_| {}), ..self.config()? };
         if given(&self.tenant).is_none() {
             let place = RootFlag::default().place(None, &config.system);
@@ -215,16 +245,36 @@ impl Options {
         }
     }
 
+    /// What is meant for a gateway must never end up in a store here.
+    fn require_local(&self) -> Result<(), Failure> {
+        let message = "this needs a store, not a gateway; leave out --gateway and CALLGATE_GATEWAY";
+        if self.has_gateway() { Err(Failure::usage(message)) } else { Ok(()) }
+    }
+
     /// Prints a command's one line of output.
-    pub fn report(&self, json: Value, text: impl Display) -> Result<(), Failure> {
+    pub fn report(&self, row: impl Serialize, text: impl Display) -> Result<(), Failure> {
         let mut out = terminal::out();
-        if self.json {
-            terminal::json_line(&mut out, json)
-        } else {
-            writeln!(out, "{}", Safe(text))
-        }?;
+        if self.json { terminal::row(&mut out, row) } else { writeln!(out, "{}", Safe(text)) }?;
         Ok(out.flush()?)
     }
+}
+
+fn read_key(home: &Home) -> Result<String, Failure> {
+    let path = home.folder.join("gateway-key");
+    match std::fs::read_to_string(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
+        read => read.map_err(|error| {
+            Failure::usage(format!(
+                "cannot read the key in {} ({error}); save it as UTF-8, or set CALLGATE_KEY",
+                path.display()
+            ))
+        }),
+    }
+}
+
+/// Checks a duration on the command line. The operation that it is for reads it.
+pub fn duration(text: &str) -> Result<String, &'static str> {
+    callgate_api::life(text).map(|_| text.to_owned())
 }
 
 /// A blank one is most likely a `delegate` that failed, and must not mean "no bounds".

@@ -8,6 +8,7 @@ use anstyle::{AnsiColor, Style};
 pub use callgate_gate::Safe;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use serde::Serialize;
 
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
@@ -26,6 +27,11 @@ pub fn out() -> Out {
 
 pub fn json_line(out: &mut impl Write, json: impl Display) -> io::Result<()> {
     writeln!(out, "{}", Safe(json))
+}
+
+/// One line of `--json`, with its keys in order.
+pub fn row(out: &mut impl Write, row: impl Serialize) -> io::Result<()> {
+    json_line(out, serde_json::to_value(row)?)
 }
 
 pub fn warn(message: &str) {

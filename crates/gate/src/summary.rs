@@ -5,6 +5,7 @@ use std::borrow::Cow;
 
 use callgate_json::{Document, Json};
 use callgate_store::Request;
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -13,74 +14,81 @@ use crate::Safe;
 /// How much of one argument a client's dialog shows.
 const SHOWN_IN_CLIENT: usize = 2000;
 
-#[derive(Serialize)]
-pub struct Row<'a> {
-    id: &'a str,
-    state: &'a str,
-    tool: &'a str,
-    agent: &'a str,
-    rule: &'a str,
+/// A call that was put to a person.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Approval")]
+pub struct Row {
+    id: String,
+    /// pending, approved, denied, expired, withdrawn or consumed.
+    state: &'static str,
+    tool: String,
+    agent: String,
+    rule: String,
     expires: String,
     created: String,
-    decision: &'a str,
-    role: Option<&'a str>,
-    chain: &'a [String],
-    session: &'a str,
-    server: &'a str,
-    target: Option<&'a str>,
-    effects: Vec<Effect<'a>>,
-    cwd: &'a str,
-    reason: &'a str,
-    risk: &'a str,
+    decision: String,
+    role: Option<String>,
+    chain: Vec<String>,
+    session: String,
+    server: String,
+    target: Option<String>,
+    effects: Vec<Effect>,
+    cwd: String,
+    reason: String,
+    risk: String,
     approvers: Option<String>,
+    /// What a standing yes would cover.
     scope: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    by: Option<&'a str>,
+    by: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    grant: Option<&'a str>,
+    grant: Option<String>,
+    /// With secrets masked, and only while the request is pending.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<serde_json::Value>")]
     arguments: Option<Box<RawValue>>,
 }
 
-#[derive(Serialize)]
-struct Effect<'a> {
-    access: &'a str,
-    target: &'a str,
+#[derive(Serialize, JsonSchema)]
+struct Effect {
+    access: String,
+    target: String,
 }
 
 /// The request for programs, without its arguments.
-pub fn row(request: &Request) -> Row<'_> {
-    let details = &request.details;
+pub fn row(request: &Request) -> Row {
+    let details = request.details.clone();
+    let effects = details.effects.into_iter().map(|(access, target)| Effect { access, target });
     Row {
-        id: &request.id,
+        id: request.id.clone(),
         state: request.state.as_str(),
-        tool: &details.tool,
-        agent: request.agent(),
-        rule: &details.rule,
+        scope: details.scope.describe(),
+        tool: details.tool,
+        agent: details.scope.agent,
+        rule: details.rule,
         expires: format!("{:.3}", request.expires),
         created: format!("{:.3}", request.created),
-        decision: &details.decision,
-        role: details.scope.role.as_deref(),
-        chain: &details.scope.chain,
-        session: &details.session,
-        server: request.server(),
-        target: details.target.as_deref(),
-        effects: details.effects.iter().map(|(access, target)| Effect { access, target }).collect(),
-        cwd: &details.cwd,
-        reason: &details.reason,
-        risk: &details.risk,
+        decision: details.decision,
+        role: details.scope.role,
+        chain: details.scope.chain,
+        session: details.session,
+        server: details.scope.server,
+        target: details.target,
+        effects: effects.collect(),
+        cwd: details.cwd,
+        reason: details.reason,
+        risk: details.risk,
         approvers: details.terms.who(),
-        scope: details.scope.describe(),
-        by: request.decided_by(),
-        grant: request.answered.as_ref().and_then(|answered| answered.grant.as_deref()),
+        by: request.decided_by().map(str::to_owned),
+        grant: request.answered.as_ref().and_then(|answered| answered.grant.clone()),
         arguments: None,
     }
 }
 
-pub fn json_with_arguments(request: &Request) -> String {
+pub fn row_with_arguments(request: &Request) -> Row {
     let arguments =
         preview(request).and_then(|it| RawValue::from_string(it.root().canonical()).ok());
-    serde_json::to_string(&Row { arguments, ..row(request) }).unwrap_or_default()
+    Row { arguments, ..row(request) }
 }
 
 pub fn headline(request: &Request) -> String {

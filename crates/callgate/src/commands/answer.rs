@@ -2,14 +2,15 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use callgate_gate::summary;
-use callgate_policy::parse_duration;
-use callgate_store::{Answer, AnswerError, Grant, Life, Request, State};
+use callgate_api::approvals::{self, Decided, GetApproval, how_long};
+use callgate_store::{Grant, Request, State};
 use clap::Args;
 
+use super::approvals::print_json;
 use super::grants::lifetime;
+use crate::desk::Desk;
 use crate::failure::Failure;
-use crate::options::{By, Options};
+use crate::options::{By, Options, name};
 use crate::terminal::{self, BAD, GOOD, Painted, Safe, time_left};
 
 #[derive(Args)]
@@ -17,8 +18,8 @@ pub struct Approve {
     #[command(flatten)]
     target: Target,
     /// once, or a standing yes to such calls: session, a duration such as 2h, or always
-    #[arg(long = "for", value_name = "HOW_LONG", default_value = "once", value_parser = how_long)]
-    life: HowLong,
+    #[arg(long = "for", value_name = "HOW_LONG", default_value = "once", value_parser = life)]
+    life: String,
     /// Do not ask to confirm the scope of a standing yes
     #[arg(long, short)]
     yes: bool,
@@ -36,52 +37,41 @@ pub struct Deny {
 #[derive(Args)]
 struct Target {
     /// The request, as `callgate approvals` lists it
+    #[arg(value_parser = name)]
     id: String,
     #[command(flatten)]
     by: By,
 }
 
-#[derive(Clone)]
-struct HowLong(Option<Life>);
-
 impl Approve {
     pub fn execute(self, options: &Options) -> Result<(), Failure> {
+        let Self { target: Target { id, by }, life, yes } = self;
         let is_at_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
-        if self.life.0.is_some() && is_at_terminal && !(self.yes || options.json) {
-            confirm_scope(&self.target.id(), options)?;
+        let desk = by.desk(options)?;
+        if how_long(&life) != Ok(None) && is_at_terminal && !(yes || options.json) {
+            confirm_scope(&id, &desk)?;
         }
-        self.target.answer(Answer::Yes(self.life.0), options)
+        report(&desk.perform(approvals::Approve { id, life: Some(life) })?, options)
     }
 }
 
 impl Deny {
     pub fn execute(self, options: &Options) -> Result<(), Failure> {
-        self.target.answer(Answer::No { note: self.note.as_deref() }, options)
+        let Self { target: Target { id, by }, note } = self;
+        report(&by.desk(options)?.perform(approvals::Deny { id, note })?, options)
     }
 }
 
-impl Target {
-    fn id(&self) -> String {
-        self.id.trim().to_ascii_lowercase()
+fn report(Decided { request, grant }: &Decided, options: &Options) -> Result<(), Failure> {
+    let mut out = terminal::out();
+    if options.json {
+        print_json(&mut out, request)?;
+    } else {
+        let (word, rest) = confirmation(request, grant.as_ref());
+        let style = if request.state == State::Approved { GOOD } else { BAD };
+        writeln!(out, "{} {}", Painted(style, word), Safe(rest))?;
     }
-
-    fn answer(&self, answer: Answer<'_>, options: &Options) -> Result<(), Failure> {
-        let (id, by) = (self.id(), self.by.person(options)?);
-        let answered = options.amend(|store| store.answer_request(&id, answer, &by))?;
-        let (request, grant) = answered
-            .unwrap_or(Err(AnswerError::Unknown))
-            .map_err(|error| Failure::Refused(format!("{id}: {error}")))?;
-
-        let mut out = terminal::out();
-        if options.json {
-            terminal::json_line(&mut out, summary::json_with_arguments(&request))?;
-        } else {
-            let (word, rest) = confirmation(&request, grant.as_ref());
-            let style = if request.state == State::Approved { GOOD } else { BAD };
-            writeln!(out, "{} {}", Painted(style, word), Safe(rest))?;
-        }
-        Ok(out.flush()?)
-    }
+    Ok(out.flush()?)
 }
 
 /// The word for an answer, and the rest of the sentence.
@@ -105,24 +95,16 @@ pub fn confirmation(request: &Request, grant: Option<&Grant>) -> (&'static str, 
 }
 
 /// The person may have had the id from the agent, and not have seen the request.
-fn confirm_scope(id: &str, options: &Options) -> Result<(), Failure> {
-    let request = options.look(|store| store.request(id))?;
-    let Some(request) = request.filter(|request| request.state == State::Pending) else {
+fn confirm_scope(id: &str, desk: &Desk<'_>) -> Result<(), Failure> {
+    let request = desk.perform(GetApproval { id: id.to_owned() })?;
+    if request.state != State::Pending {
         return Ok(());
-    };
+    }
     terminal::note(format!("This covers {}.", request.details.scope.describe()));
     let agrees = terminal::agrees("Grant it?")?;
     agrees.then_some(()).ok_or_else(|| Failure::Refused(format!("{id} is still pending")))
 }
 
-fn how_long(text: &str) -> Result<HowLong, &'static str> {
-    Ok(HowLong(match text.trim().to_ascii_lowercase().as_str() {
-        "once" => None,
-        "session" => Some(Life::Session),
-        "always" => Some(Life::Always),
-        other => {
-            let life = parse_duration(other).filter(|life| !life.is_zero());
-            Some(Life::For(life.ok_or("write once, session, always, or a duration such as 2h")?))
-        }
-    }))
+fn life(text: &str) -> Result<String, &'static str> {
+    how_long(text).map(|_| text.to_owned())
 }

@@ -2,15 +2,17 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
-use callgate_store::{Break, Order, StoreError, Verifier};
+use callgate_api::Fault;
+use callgate_api::ledger::Verification;
+use callgate_store::{Break, Verifier};
 use clap::Subcommand;
-use serde_json::json;
 
+use crate::desk::Desk;
 use crate::failure::Failure;
 use crate::options::Options;
+use crate::records::Records;
 use crate::terminal::{self, BAD, GOOD, Painted, Safe};
 
 /// Far above any record, and keeps a file without line breaks from filling memory.
@@ -38,13 +40,11 @@ impl Audit {
 }
 
 fn export(options: &Options) -> Result<(), Failure> {
-    let (store, mut out) = (options.store()?, terminal::out());
-    let reader = store.read(options.tenant())?;
-    let failure = reader.scan(1, reader.last_seq()?, Order::OldestFirst, |entry| {
-        terminal::json_line(&mut out, entry.to_json())
-            .map_or_else(ControlFlow::Break, ControlFlow::Continue)
-    })?;
-    Ok(failure.map_or_else(|| out.flush(), Err)?)
+    let (desk, mut out) = (Desk::open(options)?, terminal::out());
+    for entry in Records::after(&desk, 0) {
+        terminal::json_line(&mut out, entry?.to_json())?;
+    }
+    Ok(out.flush()?)
 }
 
 fn verify(file: Option<&Path>, options: &Options) -> Result<(), Failure> {
@@ -56,20 +56,13 @@ fn verify(file: Option<&Path>, options: &Options) -> Result<(), Failure> {
     };
     let (records, mut out) = (verifier.records(), terminal::out());
     let written = match (&broken, options.json) {
-        (None, true) => terminal::json_line(
-            &mut out,
-            json!({"ok": true, "records": records, "head": verifier.last_hash()}),
-        ),
+        (broken, true) => terminal::row(&mut out, Verification::of(&verifier, broken.as_ref())),
         (None, false) if records == 0 => writeln!(out, "There are no records to verify."),
         (None, false) => writeln!(
             out,
             "{} {records} records, ending in {}",
             Painted(GOOD, "Intact:"),
             verifier.last_hash()
-        ),
-        (Some(broken), true) => terminal::json_line(
-            &mut out,
-            json!({"ok": false, "records": records, "seq": broken.seq, "fault": broken.fault.as_str(), "message": broken.to_string()}),
         ),
         (Some(broken), false) => writeln!(out, "{} {}.", Painted(BAD, "Broken:"), Safe(broken)),
     };
@@ -78,17 +71,18 @@ fn verify(file: Option<&Path>, options: &Options) -> Result<(), Failure> {
     broken.map_or(written.map_err(Failure::from), |_| Err(Failure::No))
 }
 
+/// The hashes are computed here, so a gateway's word is not taken for them.
 fn verify_store(options: &Options, verifier: &mut Verifier) -> Result<Option<Break>, Failure> {
-    let store = options.store()?;
-    let scan = store.read(options.tenant()).and_then(|reader| {
-        reader.scan(1, reader.last_seq()?, Order::OldestFirst, |entry| {
-            verifier.check_entry(entry).map_or_else(ControlFlow::Break, ControlFlow::Continue)
-        })
-    });
-    scan.map_err(|error| match error {
-        StoreError::Missing(_) | StoreError::Damaged(_) => Failure::Refused(error.to_string()),
-        other => other.into(),
-    })
+    for entry in Records::after(&Desk::open(options)?, 0) {
+        let entry = entry.map_err(|failure| {
+            let is_no = failure.is(Fault::STORE_MISSING) || failure.is(Fault::STORE_DAMAGED);
+            if is_no { Failure::Refused(failure.to_string()) } else { failure }
+        })?;
+        if let Err(broken) = verifier.check_entry(entry) {
+            return Ok(Some(broken));
+        }
+    }
+    Ok(None)
 }
 
 fn verify_file(path: &Path, verifier: &mut Verifier) -> io::Result<Option<Break>> {

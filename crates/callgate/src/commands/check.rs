@@ -1,16 +1,20 @@
 //! `callgate check`
 
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anstyle::Style;
+use callgate_api::dry_run::{cite, with_call};
+use callgate_api::policies::{GetVersion, ListVersions, alone};
 use callgate_gate::Config;
 use callgate_policy::{
-    Call, Decision, Invocation, Request, Ruling, StepVerdict, Verdict, fold, shown,
+    Call, Decision, Invocation, Policy, Request, StepVerdict, Verdict, fold, shown,
 };
 use clap::{ArgGroup, Args};
 use serde_json::{Value, json};
 
+use crate::desk::Desk;
 use crate::failure::Failure;
 use crate::options::Options;
 use crate::place::RootFlag;
@@ -56,12 +60,15 @@ impl Check {
         };
         let config = Config { is_dry_run: true, ..options.config()? };
         let place = self.roots.place(self.cwd.as_deref(), &config.system)?;
-        let gate = options.gate(config, &place.project)?;
         let labels: Vec<String> = self.after.iter().map(|label| fold(label).into_owned()).collect();
-        let verdict =
-            place.with_call(&request, &options.caller(), self.server.as_deref(), |call| {
-                Ok(gate.check(&Call { labels: &labels, ..*call })?)
-            })?;
+        let (caller, at) = (options.caller(), (place.cwd.as_str(), &place.project));
+        let verdict = with_call(&request, &caller, self.server.as_deref(), at, |call| {
+            let call = Call { labels: &labels, ..*call };
+            Ok::<_, Failure>(match options.has_gateway() {
+                true => published(options)?.judge(&call, &[], None, &config.system.machine()),
+                false => options.gate(config, &place.project)?.check(&call)?,
+            })
+        })??;
 
         let (mut out, project) = (terminal::out(), place.project.roots.first());
         if options.json {
@@ -73,20 +80,27 @@ impl Check {
     }
 }
 
+/// The policy that the gateway has in force, to judge by here.
+fn published(options: &Options) -> Result<Policy, Failure> {
+    let cannot = |cause: &dyn Display| {
+        Failure::usage(format!(
+            "cannot check against the gateway's policy: {cause}. Without --gateway, --policy FILE checks against a file"
+        ))
+    };
+    let desk = Desk::open(options)?;
+    let versions = desk.perform(ListVersions {}).map_err(|failure| cannot(&failure))?;
+    let number = versions.first().ok_or_else(|| cannot(&"none has been published"))?.number;
+    let policy = alone(&desk.perform(GetVersion { number })?.text)?;
+    terminal::note(format!("Judged here, by version {number} of the gateway's policy alone."));
+    Ok(policy)
+}
+
 pub fn style(decision: Decision) -> Style {
     match decision {
         Decision::Allow => GOOD,
         Decision::Ask => WAITING,
         Decision::Deny => BAD,
     }
-}
-
-pub fn cite(ruling: &Ruling) -> String {
-    format!(
-        "\"{}\"{}",
-        ruling.name,
-        ruling.source.as_ref().map(|source| format!(" ({source})")).unwrap_or_default()
-    )
 }
 
 /// Operands and flags, though not in the order in which they were written.

@@ -2,11 +2,11 @@
 
 use std::io::Write;
 
-use callgate_policy::fold;
+use callgate_api::sessions::{ClearLabel, ListSessions};
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use super::sessions::chosen;
+use crate::desk::Desk;
 use crate::failure::Failure;
 use crate::options::{By, Options};
 use crate::terminal::{self, FAINT, Painted, STRONG, Safe};
@@ -31,22 +31,14 @@ enum Action {
 impl Labels {
     pub fn execute(self, options: &Options) -> Result<(), Failure> {
         let Some(Action::Clear { label, by }) = self.action else { return list(options) };
-        let (name, by) = (fold(&label), by.person(options)?);
-        let session = chosen(options, "holds that label", |it| {
-            it.labels.iter().any(|held| held.name == name)
-        })?;
-        if options.amend(|store| store.clear_label(&session, &name, &by))? != Some(true) {
-            return Err(Failure::Refused(format!("{session} does not hold the label {name}")));
-        }
-        options.report(
-            json!({"session": session, "label": name, "state": "cleared"}),
-            format!("Cleared {name} from {session}."),
-        )
+        let session = options.session().map(str::to_owned);
+        let cleared = by.desk(options)?.perform(ClearLabel { label, session })?;
+        options.report(&cleared, format!("Cleared {} from {}.", cleared.label, cleared.session))
     }
 }
 
 fn list(options: &Options) -> Result<(), Failure> {
-    let mut sessions = options.look(|store| store.sessions())?;
+    let mut sessions = Desk::open(options)?.perform(ListSessions {})?.sessions;
     sessions.retain(|it| !it.labels.is_empty() && options.session().is_none_or(|id| id == it.id));
     let mut out = terminal::out();
     for (session, label) in

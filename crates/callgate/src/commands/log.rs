@@ -1,26 +1,25 @@
 //! `callgate log`
 
 use std::io::{self, IsTerminal, Write};
-use std::ops::ControlFlow;
 use std::thread;
-use std::time::Duration;
 
+use callgate_api::Fault;
 use callgate_gate::Outcome;
 use callgate_policy::parse_duration;
-use callgate_store::{Order, Reader, StoreError};
 use clap::Args;
 use clap::builder::PossibleValuesParser;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, civil};
 use wildmatch::WildMatch;
 
+use crate::desk::Desk;
 use crate::failure::Failure;
 use crate::options::Options;
+use crate::records::Records;
 use crate::terminal::{self, Out};
 use crate::timeline::Line;
 
 const SCREENFUL: usize = 50;
-const FOLLOW_EVERY: Duration = Duration::from_millis(100);
 
 #[derive(Args)]
 pub struct Log {
@@ -56,33 +55,29 @@ impl Log {
     pub fn execute(self, options: &Options) -> Result<(), Failure> {
         let filter = Filter::new(&self, options);
         let screenful = (io::stdout().is_terminal() && !options.json).then_some(SCREENFUL);
-        let (store, mut out) = (options.store()?, terminal::out());
-        let (mut next, mut printed) = (None, 0);
+        let (desk, mut out) = (Desk::open(options)?, terminal::out());
+        let mut read = match self.limit.or(screenful).map(|room| filter.left_out(&desk, room)) {
+            Some(Err(failure)) if failure.is(Fault::STORE_MISSING) => 0,
+            left_out => left_out.transpose()?.unwrap_or(0),
+        };
+        if self.limit.is_none() && read > 0 {
+            terminal::note(format!("The last {SCREENFUL} records; -n shows more."));
+        }
+        let mut printed = 0;
         loop {
-            match store.read(options.tenant()) {
-                Err(StoreError::Missing(_)) => next = Some(1),
-                reader => {
-                    let reader = reader?;
-                    let last = reader.last_seq()?;
-                    let first = next.map_or_else(
-                        || filter.start(&reader, last, self.limit.or(screenful)),
-                        Ok,
-                    )?;
-                    if next.is_none() && self.limit.is_none() && first > 1 {
-                        terminal::note(format!("The last {SCREENFUL} records; -n shows more."));
-                    }
-                    printed += filter.print(&reader, first, last, options.json, &mut out)?;
-                    next = Some(last + 1);
-                }
+            match filter.print(&desk, &mut read, options.json, &mut out) {
+                // Whatever store comes to be there starts a new ledger.
+                Err(failure) if failure.is(Fault::STORE_MISSING) => read = 0,
+                count => printed += count?,
             }
             out.flush()?;
             if !self.follow {
                 break;
             }
-            thread::sleep(FOLLOW_EVERY);
+            thread::sleep(desk.pace());
         }
         if printed == 0 && !options.json {
-            terminal::note(if next == Some(1) { "No records yet." } else { "No record matches." });
+            terminal::note(if read == 0 { "No records yet." } else { "No record matches." });
         }
         Ok(())
     }
@@ -115,45 +110,40 @@ impl<'a> Filter<'a> {
             && until.is_none_or(|until| line.time() < Some(until))
     }
 
-    /// The record to start from, so as to print at most `limit`.
-    fn start(
-        &self,
-        reader: &Reader<'_>,
-        last: u64,
-        limit: Option<usize>,
-    ) -> Result<u64, StoreError> {
-        let Some(mut room) = limit else { return Ok(1) };
-        let left_out = reader.scan(1, last, Order::NewestFirst, |entry| {
-            let seq = entry.seq;
-            match room.checked_sub(usize::from(self.matches(&Line::new(entry)))) {
+    /// The newest record to leave out, so as to print at most `room`. Else 0.
+    fn left_out(&self, desk: &Desk<'_>, mut room: usize) -> Result<u64, Failure> {
+        for entry in Records::newest_first(desk) {
+            let line = Line::new(entry?);
+            match room.checked_sub(usize::from(self.matches(&line))) {
                 Some(left) => room = left,
-                None => return ControlFlow::Break(seq),
+                None => return Ok(line.entry.seq),
             }
-            ControlFlow::Continue(())
-        })?;
-        Ok(left_out.unwrap_or(0) + 1)
+        }
+        Ok(0)
     }
 
+    /// Goes on from the record `read`, and moves that along. Returns how many it printed.
     fn print(
         &self,
-        reader: &Reader<'_>,
-        first: u64,
-        last: u64,
+        desk: &Desk<'_>,
+        read: &mut u64,
         json: bool,
         out: &mut Out,
     ) -> Result<usize, Failure> {
         let mut printed = 0;
-        let failure = reader.scan(first, last, Order::OldestFirst, |entry| {
-            let line = Line::new(entry);
-            if !self.matches(&line) {
-                return ControlFlow::Continue(());
+        for entry in Records::after(desk, *read) {
+            let line = Line::new(entry?);
+            *read = line.entry.seq;
+            if self.matches(&line) {
+                printed += 1;
+                if json {
+                    terminal::json_line(out, line.entry.to_json())
+                } else {
+                    line.print(out)
+                }?;
             }
-            printed += 1;
-            let written =
-                if json { terminal::json_line(out, line.entry.to_json()) } else { line.print(out) };
-            written.map_or_else(ControlFlow::Break, ControlFlow::Continue)
-        })?;
-        failure.map_or(Ok(printed), |error| Err(error.into()))
+        }
+        Ok(printed)
     }
 }
 

@@ -9,6 +9,7 @@ mod demo;
 mod doctor;
 mod grants;
 mod hook;
+mod key;
 mod labels;
 mod log;
 mod manual;
@@ -40,7 +41,7 @@ pub enum Command {
     Run(run::Run),
     /// Show what the policy would say to a call, without making it
     Check(check::Check),
-    /// Write, check and test policies
+    /// Write, check, test and publish policies
     #[command(subcommand)]
     Policy(policy::Policy),
     /// List the calls that wait for a person
@@ -58,6 +59,9 @@ pub enum Command {
     Token(token::Token),
     /// Hand a part of the authority of --agent to another agent
     Delegate(delegate::Delegate),
+    /// Create, list and revoke the keys to a gateway
+    #[command(subcommand)]
+    Key(key::Key),
     /// List the sessions that are at work
     Sessions,
     /// Refuse every call of a session, or of all
@@ -106,6 +110,7 @@ impl Command {
             Self::Revoke(command) => command.execute(options),
             Self::Token(command) => command.execute(options),
             Self::Delegate(command) => command.execute(options),
+            Self::Key(command) => command.execute(options),
             Self::Sessions => sessions::execute(options),
             Self::Pause(command) => command.execute(options),
             Self::Resume(target) => sessions::resume(&target, options),

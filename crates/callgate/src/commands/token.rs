@@ -1,13 +1,14 @@
 //! `callgate token`
 
+use callgate_api::dry_run::parse_arguments;
+use callgate_api::grants::IssueToken;
 use callgate_gate::TOKEN_ARGUMENT;
-use callgate_store::TokenScope;
 use clap::{Args, Subcommand};
+use serde_json::value::RawValue;
 
 use super::grants::hand_over;
 use crate::failure::Failure;
 use crate::options::{By, Options, name};
-use crate::place::parse_arguments;
 
 #[derive(Subcommand)]
 pub enum Token {
@@ -34,23 +35,11 @@ impl Token {
     pub fn execute(self, options: &Options) -> Result<(), Failure> {
         let Self::Issue(Issue { tool, args, server, by }) = self;
         let arguments = args.map(parse_arguments).transpose()?;
-        let scope = TokenScope {
-            tool,
-            server,
-            agent: options.agent().map(str::to_owned),
-            args_digest: None,
-        };
-        let (token, grant) = options.gate_here()?.0.issue_token(
-            options.tenant(),
-            scope,
-            arguments.as_ref().map(|arguments| arguments.root()),
-            by.person(options)?,
-        )?;
-        hand_over(
-            &token,
-            &grant,
-            &format!("The call presents it as the argument `{TOKEN_ARGUMENT}`."),
-            options,
-        )
+        let arguments = arguments.map(|it| RawValue::from_string(it.root().raw().to_owned()));
+        let arguments = arguments.transpose().map_err(Failure::usage)?;
+        let agent = options.agent().map(str::to_owned);
+        let issued = by.desk(options)?.perform(IssueToken { tool, server, agent, arguments })?;
+        let advice = format!("The call presents it as the argument `{TOKEN_ARGUMENT}`.");
+        hand_over(&issued, &advice, options)
     }
 }

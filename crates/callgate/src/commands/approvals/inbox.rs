@@ -4,13 +4,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anstyle::Style;
+use callgate_api::approvals::{Approve, Decided, Deny};
+use callgate_api::keys::Identity;
 use callgate_policy::Policy;
-use callgate_store::{Answer, Life, Person, Request, StoreError};
+use callgate_store::Request;
 use crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 
+use super::Watcher;
 use super::card::{self, Line};
 use super::screen::{Screen, wrap};
-use super::{LOOK_EVERY, Watcher};
 use crate::commands::answer::confirmation;
 use crate::failure::Failure;
 use crate::terminal::{BAD, FAINT, GOOD, STRONG, WAITING, time_left};
@@ -24,7 +26,7 @@ const KEYS: &str =
 
 struct Inbox<'a> {
     watcher: Watcher<'a>,
-    person: Person,
+    person: Identity,
     policy: Option<Arc<Policy>>,
     pending: Vec<String>,
     shown: Option<Shown>,
@@ -36,6 +38,14 @@ struct Inbox<'a> {
     room: usize,
 }
 
+enum Answer<'a> {
+    /// For this long.
+    Yes(&'static str),
+    No {
+        note: Option<&'a str>,
+    },
+}
+
 struct Shown {
     request: Request,
     rows: Vec<Line>,
@@ -43,12 +53,9 @@ struct Shown {
     unread_until: Instant,
 }
 
-pub(super) fn run(
-    mut watcher: Watcher<'_>,
-    person: Person,
-    policy: Option<Arc<Policy>>,
-) -> Result<(), Failure> {
+pub(super) fn run(mut watcher: Watcher<'_>, policy: Option<Arc<Policy>>) -> Result<(), Failure> {
     watcher.pending_ids()?;
+    let person = watcher.desk.identity()?;
     let (mut screen, (width, height)) = (Screen::open()?, crossterm::terminal::size()?);
     let size = (width.into(), height.into());
     let mut inbox = Inbox {
@@ -68,7 +75,7 @@ pub(super) fn run(
             inbox.refresh().unwrap_or_else(|error| inbox.status = (BAD, error.to_string()));
             screen.draw(inbox.rows())?;
         }
-        match event::poll(LOOK_EVERY)?.then(event::read).transpose()? {
+        match event::poll(inbox.watcher.desk.pace())?.then(event::read).transpose()? {
             Some(Event::Key(key)) if key.is_press() && !inbox.press(key) => return Ok(()),
             Some(Event::Paste(text)) => inbox.note.iter_mut().for_each(|note| note.push_str(&text)),
             Some(Event::Resize(width, height)) => {
@@ -86,7 +93,7 @@ pub(super) fn run(
 
 impl Inbox<'_> {
     /// A request stays on the screen for as long as it is pending, whatever else comes.
-    fn refresh(&mut self) -> Result<(), StoreError> {
+    fn refresh(&mut self) -> Result<(), Failure> {
         self.pending = self.watcher.pending_ids()?;
         if self.place().is_some() { Ok(()) } else { self.show(0) }
     }
@@ -96,7 +103,7 @@ impl Inbox<'_> {
         self.pending.iter().position(|id| *id == shown.request.id)
     }
 
-    fn show(&mut self, place: usize) -> Result<(), StoreError> {
+    fn show(&mut self, place: usize) -> Result<(), Failure> {
         let unread = if self.shown.is_some() { UNREAD } else { Duration::ZERO };
         let request = self.pending.get(place).map(|id| self.watcher.request(id)).transpose()?;
         self.note = None;
@@ -125,12 +132,10 @@ impl Inbox<'_> {
             }
             (Some(_), _) => {}
             (None, KeyCode::Char('q') | KeyCode::Esc) => return false,
-            (None, KeyCode::Char('y')) => self.answer(Answer::Yes(None)),
-            (None, KeyCode::Char('s')) => self.answer(Answer::Yes(Some(Life::Session))),
-            (None, KeyCode::Char('h')) => {
-                self.answer(Answer::Yes(Some(Life::For(Duration::from_secs(3600)))))
-            }
-            (None, KeyCode::Char('a')) => self.answer(Answer::Yes(Some(Life::Always))),
+            (None, KeyCode::Char('y')) => self.answer(Answer::Yes("once")),
+            (None, KeyCode::Char('s')) => self.answer(Answer::Yes("session")),
+            (None, KeyCode::Char('h')) => self.answer(Answer::Yes("1h")),
+            (None, KeyCode::Char('a')) => self.answer(Answer::Yes("always")),
             (None, KeyCode::Char('n')) => self.answer(Answer::No { note: None }),
             (None, KeyCode::Char('m')) => self.note = self.shown.as_ref().map(|_| String::new()),
             (None, KeyCode::Tab | KeyCode::Right) => self.turn(1),
@@ -167,15 +172,16 @@ impl Inbox<'_> {
             return self.status =
                 (WAITING, "This is another request. Read it, then press again.".to_owned());
         }
-        let Watcher { store, tenant, .. } = &mut self.watcher;
-        self.status = match store
-            .write(tenant, |store| store.answer_request(&shown.request.id, answer, &self.person))
-        {
-            Ok(Ok((request, grant))) => {
+        let (desk, id) = (&self.watcher.desk, shown.request.id.clone());
+        let decided = match answer {
+            Answer::Yes(life) => desk.perform(Approve { id, life: Some(life.to_owned()) }),
+            Answer::No { note } => desk.perform(Deny { id, note: note.map(str::to_owned) }),
+        };
+        self.status = match decided {
+            Ok(Decided { request, grant }) => {
                 let (word, rest) = confirmation(&request, grant.as_ref());
                 (GOOD, format!("{word} {rest}"))
             }
-            Ok(Err(refusal)) => (BAD, format!("{}: {refusal}", shown.request.id)),
             Err(error) => (BAD, error.to_string()),
         };
     }
@@ -183,7 +189,7 @@ impl Inbox<'_> {
     /// Exactly a screenful.
     fn rows(&mut self) -> Vec<Line> {
         let ((width, height), place) = (self.size, self.place().unwrap_or(0) + 1);
-        let mut title = format!("Inbox of {} in {}", self.person.name, self.watcher.tenant);
+        let mut title = format!("Inbox of {} in {}", self.person.name, self.person.tenant);
         let mut footer = vec![self.status.clone()];
         match &self.shown {
             Some(Shown { request, .. }) => {

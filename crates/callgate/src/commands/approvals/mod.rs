@@ -10,16 +10,17 @@ use std::io::{self, IsTerminal, Write};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use callgate_gate::summary;
-use callgate_store::{Request, Store, StoreError};
+use callgate_api::approvals::{GetApproval, ListApprovals, WatchInbox};
+use callgate_api::{Fault, Outcome};
+use callgate_store::Request;
 use clap::Args;
 
 pub use self::card::print_arguments;
+use crate::desk::Desk;
 use crate::failure::Failure;
 use crate::options::Options;
 use crate::terminal;
 
-const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// Well within the ten seconds for which a check-in holds.
 const CHECK_IN_EVERY: Duration = Duration::from_secs(3);
 
@@ -35,8 +36,7 @@ pub struct Approvals {
 
 /// Reads the queue, and tells the gates that somebody does.
 struct Watcher<'a> {
-    store: Store,
-    tenant: &'a str,
+    desk: Desk<'a>,
     checked_in: Option<Instant>,
 }
 
@@ -45,36 +45,44 @@ impl Approvals {
         if !self.watch {
             return list(options);
         }
-        let watcher =
-            Watcher { store: options.store()?, tenant: options.tenant(), checked_in: None };
-        if !options.json && io::stdin().is_terminal() && io::stdout().is_terminal() {
-            let policy = options
-                .gate_here()
-                .ok()
-                .and_then(|(gate, place)| gate.policy(options.tenant(), &place.project).ok());
-            inbox::run(watcher, options.person(self.by.as_deref())?, policy)
-        } else {
-            follow(watcher, options.json)
+        if options.json || !(io::stdin().is_terminal() && io::stdout().is_terminal()) {
+            return follow(Watcher { desk: Desk::open(options)?, checked_in: None }, options.json);
         }
+        let desk = Desk::acting(options, self.by.as_deref())?;
+        // With a gateway there is none, so no file here is taken for the agent's.
+        let policy = options
+            .gate_here()
+            .ok()
+            .and_then(|(gate, place)| gate.policy(options.tenant(), &place.project).ok());
+        inbox::run(Watcher { desk, checked_in: None }, policy)
     }
 }
 
 impl Watcher<'_> {
-    fn pending_ids(&mut self) -> Result<Vec<String>, StoreError> {
-        if self.checked_in.is_none_or(|last| last.elapsed() >= CHECK_IN_EVERY) {
-            self.store.write(self.tenant, |store| store.check_in().and_then(|()| store.sweep()))?;
+    fn pending_ids(&mut self) -> Result<Vec<String>, Failure> {
+        let check_in = self.checked_in.is_none_or(|last| last.elapsed() >= CHECK_IN_EVERY);
+        let inbox = self.desk.perform(WatchInbox { check_in })?;
+        if check_in {
             self.checked_in = Some(Instant::now());
         }
-        self.store.read(self.tenant)?.pending_ids()
+        Ok(inbox.pending)
     }
 
-    fn request(&mut self, id: &str) -> Result<Option<Request>, StoreError> {
-        self.store.read(self.tenant)?.request(id)
+    fn request(&self, id: &str) -> Result<Option<Request>, Failure> {
+        match self.desk.perform(GetApproval { id: id.to_owned() }) {
+            Err(failure) if failure.is(Fault::NOT_FOUND) => Ok(None),
+            found => found.map(Some),
+        }
     }
 }
 
+/// Its arguments keep every digit.
+pub fn print_json(out: &mut impl Write, request: &Request) -> io::Result<()> {
+    terminal::json_line(out, serde_json::to_string(&request.row())?)
+}
+
 fn list(options: &Options) -> Result<(), Failure> {
-    let pending = options.look(|store| store.pending_requests())?;
+    let pending = Desk::open(options)?.perform(ListApprovals {})?;
     let mut out = terminal::out();
     pending.iter().try_for_each(|request| print(&mut out, request, options.json))?;
     match (options.json, pending.is_empty()) {
@@ -92,7 +100,7 @@ fn follow(mut watcher: Watcher<'_>, as_json: bool) -> Result<(), Failure> {
     let (mut out, mut printed) = (terminal::out(), HashSet::new());
     loop {
         let pending = match watcher.pending_ids() {
-            Err(StoreError::Locked) => continue,
+            Err(failure) if failure.is(Fault::STORE_LOCKED) => continue,
             pending => pending?,
         };
         for id in pending.iter().filter(|id| !printed.contains(*id)) {
@@ -103,14 +111,10 @@ fn follow(mut watcher: Watcher<'_>, as_json: bool) -> Result<(), Failure> {
         }
         out.flush()?;
         printed = pending.into_iter().collect();
-        thread::sleep(LOOK_EVERY);
+        thread::sleep(watcher.desk.pace());
     }
 }
 
 fn print(out: &mut impl Write, request: &Request, as_json: bool) -> io::Result<()> {
-    if as_json {
-        terminal::json_line(out, summary::json_with_arguments(request))
-    } else {
-        card::print(out, request)
-    }
+    if as_json { print_json(out, request) } else { card::print(out, request) }
 }

@@ -51,11 +51,13 @@ impl Init {
             })?;
             text.push_str(&scaffold(&server, tools.root()));
             // Lets `policy check` compare conditions with the tools' schemas.
-            options.store()?.write(options.tenant(), |store| {
-                tools.root().items().try_for_each(|tool| {
-                    store.keep_tool(&server, &tool.text("name").unwrap_or_default(), tool.raw())
-                })
-            })?;
+            if !options.has_gateway() {
+                options.store()?.write(options.tenant(), |store| {
+                    tools.root().items().try_for_each(|tool| {
+                        store.keep_tool(&server, &tool.text("name").unwrap_or_default(), tool.raw())
+                    })
+                })?;
+            }
         }
         write(&path, &text, self.force)?;
         let mut out = terminal::out();

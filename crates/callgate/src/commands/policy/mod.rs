@@ -3,6 +3,7 @@
 mod init;
 mod lint;
 mod test;
+mod versions;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -13,7 +14,7 @@ use callgate_policy::{PACKS, POLICY_SCHEMA, Policy as Rules};
 use clap::{Args, Subcommand};
 
 use crate::failure::Failure;
-use crate::options::Options;
+use crate::options::{By, Options};
 use crate::place::{Place, RootFlag};
 use crate::terminal;
 
@@ -25,6 +26,18 @@ pub enum Policy {
     Check(Target),
     /// Run the [[test]]s of the policy and of the packs that it uses
     Test(Target),
+    /// Check a policy, run its tests, and put it in force on every gateway of the store
+    Publish {
+        /// It may include built-in packs, but no other files
+        file: PathBuf,
+        #[command(flatten)]
+        by: By,
+    },
+    /// List the published versions, or print one
+    Versions {
+        /// The version to print
+        number: Option<u64>,
+    },
     /// List the built-in packs, or print one
     Show {
         /// Such as builtin:starter
@@ -55,6 +68,9 @@ impl Policy {
             Self::Init(command) => command.execute(options),
             Self::Check(target) => lint::execute(&target.load(options)?, options),
             Self::Test(target) => test::execute(&target.load(options)?, options),
+            Self::Publish { file, by } => versions::publish(&file, &by, options),
+            Self::Versions { number: None } => versions::list(options),
+            Self::Versions { number: Some(number) } => versions::show(number, options),
             Self::Show { pack } => show(pack.as_deref()),
             Self::Schema => Ok(terminal::out().write_all(POLICY_SCHEMA.as_bytes())?),
         }

@@ -4,29 +4,17 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use callgate_policy::{
-    Call, Caller, Decision, Example, Layer, NoFiles, Policy, Project, Ruling, Source, Tier,
-};
+use callgate_api::dry_run::Trial;
+use callgate_policy::{Layer, NoFiles, Policy, Source, Tier};
 use serde_json::json;
 
 use super::Loaded;
-use crate::commands::check::cite;
 use crate::failure::Failure;
 use crate::options::Options;
-use crate::place::Place;
 use crate::terminal::{self, BAD, GOOD, Painted, Safe};
 
-/// Where tests run if there is no real project. Nothing is looked for there.
-const IMAGINARY_ROOT: &str = "/callgate-test/project";
-
-struct Outcome {
-    example: Example,
-    decision: Decision,
-    ruling: Arc<Ruling>,
-}
-
 pub(super) fn execute(loaded: &Loaded, options: &Options) -> Result<(), Failure> {
-    let mut outcomes = Vec::new();
+    let (mut outcomes, machine) = (Vec::new(), loaded.config.system.machine());
     for source in loaded.rules.layers().flat_map(|layer| layer.sources()) {
         // A pack's tests are about the pack, not about what a user's overrides make of it.
         let (policy, root) = match source.path {
@@ -36,11 +24,12 @@ pub(super) fn execute(loaded: &Loaded, options: &Options) -> Result<(), Failure>
             None => (Arc::new(pack_alone(source)?), None),
         };
         for example in source.examples()? {
-            outcomes.push(run(example, &policy, root.unwrap_or(IMAGINARY_ROOT), loaded, options)?);
+            let caller = options.caller().in_tenant(options.tenant());
+            outcomes.push(Trial::run(example, &policy, root, caller, &machine)?);
         }
     }
     let reported = report(&outcomes, options.json);
-    if outcomes.iter().all(Outcome::passed) { Ok(reported?) } else { Err(Failure::No) }
+    if outcomes.iter().all(Trial::passed) { Ok(reported?) } else { Err(Failure::No) }
 }
 
 fn pack_alone(pack: &Source) -> Result<Policy, Failure> {
@@ -53,46 +42,14 @@ fn pack_alone(pack: &Source) -> Result<Policy, Failure> {
     Ok(Policy::new(layers.into_iter().map(Arc::new).collect()))
 }
 
-fn run(
-    example: Example,
-    policy: &Policy,
-    root: &str,
-    loaded: &Loaded,
-    options: &Options,
-) -> Result<Outcome, Failure> {
-    let machine = loaded.config.system.machine();
-    let place = Place {
-        cwd: machine.folder(example.cwd.as_deref().unwrap_or("."), root),
-        project: Project { roots: vec![root.to_owned()] },
-    };
-    let caller = options.caller().in_tenant(options.tenant());
-    let caller = Caller {
-        agent: example.agent.clone().unwrap_or(caller.agent),
-        role: example
-            .role
-            .clone()
-            .or(caller.role.filter(|_| !example.source.starts_with("builtin:"))),
-        ..caller
-    };
-    let verdict =
-        place.with_call(&example.request, &caller, example.server.as_deref(), |call| {
-            Ok(policy.judge(&Call { labels: &example.after, ..*call }, &[], None, &machine))
-        })?;
-    // Tests say what the rules do, whether or not they are enforced yet.
-    let (decision, ruling) = verdict.observed.unwrap_or((verdict.decision, verdict.ruling));
-    Ok(Outcome { example, decision, ruling })
-}
-
-fn report(outcomes: &[Outcome], as_json: bool) -> io::Result<()> {
+fn report(outcomes: &[Trial], as_json: bool) -> io::Result<()> {
     let mut out = terminal::out();
-    for outcome @ Outcome { example, decision, ruling } in outcomes {
+    for outcome @ Trial { example, decision, ruling } in outcomes {
         let (expected, decision) = (example.expect.as_str(), decision.as_str());
         if as_json {
             let line = json!({"name": example.name, "source": example.source, "ok": outcome.passed(), "expect": expected, "decision": decision, "rule": ruling.name});
             terminal::json_line(&mut out, line)?;
         } else if !outcome.passed() {
-            let by =
-                example.rule.as_ref().map(|rule| format!(" by \"{rule}\"")).unwrap_or_default();
             writeln!(
                 out,
                 "{} {} ({})",
@@ -100,11 +57,7 @@ fn report(outcomes: &[Outcome], as_json: bool) -> io::Result<()> {
                 Safe(&example.name),
                 Safe(&example.source)
             )?;
-            writeln!(
-                out,
-                "  {}",
-                Safe(format!("expected {expected}{by}, got {decision} by {}", cite(ruling)))
-            )?;
+            writeln!(out, "  {}", Safe(outcome.surprise()))?;
         }
     }
     let failed = outcomes.iter().filter(|outcome| !outcome.passed()).count();
@@ -119,11 +72,4 @@ fn report(outcomes: &[Outcome], as_json: bool) -> io::Result<()> {
         )?;
     }
     out.flush()
-}
-
-impl Outcome {
-    fn passed(&self) -> bool {
-        self.decision == self.example.expect
-            && self.example.rule.as_ref().is_none_or(|rule| *rule == self.ruling.name)
-    }
 }

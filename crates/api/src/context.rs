@@ -1,0 +1,105 @@
+//! Who performs an operation, and on what.
+
+use callgate_gate::Gate;
+use callgate_policy::Project;
+use callgate_store::{Person, Reader, Right, Store, StoreError, Transaction};
+
+use crate::Fault;
+
+/// Whom a credential stands for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Principal {
+    pub tenant: String,
+    pub name: String,
+    pub role: Option<String>,
+    pub rights: Vec<Right>,
+}
+
+/// Operations reach the store through this alone, which confines them to the tenant of `who`.
+pub struct Context<'a> {
+    store: &'a Store,
+    gate: Option<(&'a Gate, &'a Project)>,
+    pub(crate) who: &'a Principal,
+    pub(crate) by: Person,
+}
+
+impl Principal {
+    pub fn person(&self) -> Person {
+        Person { role: self.role.clone(), ..Person::named(&self.name) }
+    }
+
+    /// Fails unless it holds one of `rights`.
+    pub fn require(&self, rights: &[Right]) -> Result<(), Fault> {
+        if rights.iter().any(|right| self.rights.contains(right)) {
+            return Ok(());
+        }
+        let rights: Vec<&str> = rights.iter().map(|right| right.as_str()).collect();
+        let message = format!(
+            "this takes the {} right, which the credential of {} lacks; use one that has it",
+            rights.join(" or "),
+            self.name
+        );
+        Err(Fault::new(403, "forbidden", message))
+    }
+}
+
+impl<'a> Context<'a> {
+    /// Enough for any operation but those that [need a gate](crate::Operation::NEEDS_GATE).
+    pub fn of_store(store: &'a Store, who: &'a Principal, by: Person) -> Self {
+        Self { store, gate: None, who, by }
+    }
+
+    pub fn of_gate(gate: &'a Gate, project: &'a Project, who: &'a Principal, by: Person) -> Self {
+        Self { store: gate.store(), gate: Some((gate, project)), who, by }
+    }
+
+    pub(crate) fn gate(&self) -> Result<(&'a Gate, &'a Project), Fault> {
+        self.gate.ok_or_else(|| Fault::new(500, "internal", "this operation was given no gate"))
+    }
+
+    pub(crate) fn read<T>(
+        &self,
+        read: impl FnOnce(&Reader<'_>) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        read(&self.store.read(&self.who.tenant)?)
+    }
+
+    /// [`Self::read`], with a store that does not exist yet counting as empty.
+    pub(crate) fn peek<T: Default>(
+        &self,
+        read: impl FnOnce(&Reader<'_>) -> Result<T, StoreError>,
+    ) -> Result<T, Fault> {
+        match self.read(read) {
+            Err(StoreError::Missing(_)) => Ok(T::default()),
+            found => Ok(found?),
+        }
+    }
+
+    /// [`Self::peek`], once what has run out of time has been ended.
+    pub(crate) fn look<T: Default>(
+        &self,
+        read: impl FnOnce(&Reader<'_>) -> Result<T, StoreError>,
+    ) -> Result<T, Fault> {
+        // A store that cannot be written can still be read.
+        let _ = self.store.sweep(&self.who.tenant);
+        self.peek(read)
+    }
+
+    pub(crate) fn write<T>(
+        &self,
+        change: impl FnOnce(&mut Transaction<'_>) -> Result<T, StoreError>,
+    ) -> Result<T, Fault> {
+        Ok(self.store.write(&self.who.tenant, change)?)
+    }
+
+    /// Changes what is already stored. None if there is no store.
+    pub(crate) fn amend<T>(
+        &self,
+        change: impl FnOnce(&mut Transaction<'_>) -> Result<T, StoreError>,
+    ) -> Result<Option<T>, Fault> {
+        match self.read(|_| Ok(())) {
+            Err(StoreError::Missing(_)) => Ok(None),
+            _ => self.write(change).map(Some),
+        }
+    }
+}

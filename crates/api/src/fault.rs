@@ -1,0 +1,82 @@
+//! Why an operation was not performed.
+
+use std::fmt::{self, Display};
+
+use callgate_gate::{GateError, GatewayError};
+use callgate_store::StoreError;
+use serde_json::json;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    /// As in HTTP.
+    pub status: u16,
+    pub code: &'static str,
+    pub message: String,
+}
+
+impl Fault {
+    pub const NOT_FOUND: &'static str = "not_found";
+    pub const STORE_MISSING: &'static str = "store_missing";
+    pub const STORE_DAMAGED: &'static str = "store_damaged";
+    pub const STORE_LOCKED: &'static str = "store_locked";
+
+    pub fn new(status: u16, code: &'static str, message: impl Display) -> Self {
+        Self { status, code, message: message.to_string() }
+    }
+
+    pub fn invalid(message: impl Display) -> Self {
+        Self::new(400, "invalid_request", message)
+    }
+
+    pub fn not_found(message: impl Display) -> Self {
+        Self::new(404, Self::NOT_FOUND, message)
+    }
+
+    pub fn conflict(message: impl Display) -> Self {
+        Self::new(409, "conflict", message)
+    }
+
+    pub fn to_json(&self) -> String {
+        json!({"error": {"code": self.code, "message": self.message}}).to_string()
+    }
+}
+
+impl Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Fault {}
+
+impl From<StoreError> for Fault {
+    fn from(error: StoreError) -> Self {
+        let code = match error {
+            StoreError::Missing(_) => Self::STORE_MISSING,
+            StoreError::Damaged(_) => Self::STORE_DAMAGED,
+            StoreError::Locked => Self::STORE_LOCKED,
+            _ => "unavailable",
+        };
+        Self::new(503, code, error)
+    }
+}
+
+impl From<GateError> for Fault {
+    fn from(error: GateError) -> Self {
+        match error {
+            GateError::Store(error) => error.into(),
+            other => Self::new(503, "unavailable", other),
+        }
+    }
+}
+
+/// Keeps the codes that a caller acts on, so that it treats a gateway as it does a local store.
+impl From<GatewayError> for Fault {
+    fn from(error: GatewayError) -> Self {
+        let GatewayError::Refused { status, code, message } = error else {
+            return Self::new(502, "gateway", error);
+        };
+        let known = [Self::NOT_FOUND, Self::STORE_MISSING, Self::STORE_DAMAGED, Self::STORE_LOCKED];
+        Self::new(status, known.into_iter().find(|it| *it == code).unwrap_or("refused"), message)
+    }
+}

@@ -1,0 +1,89 @@
+//! What every operation states about itself, and the readers of fields that several share.
+
+use std::time::Duration;
+
+use callgate_policy::parse_duration;
+use callgate_store::Right;
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Context, Fault};
+
+pub(crate) const ADMINS: &[Right] = &[Right::Admin];
+pub(crate) const APPROVERS: &[Right] = &[Right::Approver];
+pub(crate) const PEOPLE: &[Right] = &[Right::Approver, Right::Admin];
+
+/// Its fields are its input. Over HTTP those that [`Self::PATH`] does not name are the body of a
+/// POST, and the query of any other request.
+pub trait Operation: Serialize + DeserializeOwned + JsonSchema {
+    const METHOD: &'static str;
+    const PATH: &'static str;
+    const SUMMARY: &'static str;
+    /// Any one of these will do.
+    const RIGHTS: &'static [Right];
+    /// Whether it uses the policy or the secret key. The others work even if those are broken.
+    const NEEDS_GATE: bool = false;
+    type Outcome: Outcome;
+
+    fn perform(self, context: &Context<'_>) -> Result<Self::Outcome, Fault>;
+}
+
+/// What an operation returns. Its own serialised form passes only between Callgates.
+pub trait Outcome: Serialize + DeserializeOwned {
+    type Row: Serialize + JsonSchema;
+
+    /// The public form, which the HTTP API answers with and `--json` prints.
+    fn row(&self) -> Self::Row;
+}
+
+impl<T: Outcome> Outcome for Vec<T> {
+    type Row = Vec<T::Row>;
+
+    fn row(&self) -> Self::Row {
+        self.iter().map(T::row).collect()
+    }
+}
+
+/// For outcomes that are their own public form.
+macro_rules! public {
+    ($($outcome:ty),*) => {$(
+        impl crate::Outcome for $outcome {
+            type Row = Self;
+
+            fn row(&self) -> Self {
+                self.clone()
+            }
+        }
+    )*};
+}
+pub(crate) use public;
+
+/// Reads how long something holds.
+pub fn life(text: &str) -> Result<Duration, &'static str> {
+    parse_duration(text).filter(|life| !life.is_zero()).ok_or("write a duration such as 30m or 8h")
+}
+
+pub(crate) fn unusable(field: &str, cause: &str) -> Fault {
+    Fault::invalid(format!("`{field}` cannot be used: {cause}"))
+}
+
+/// A blank name is most likely an unset variable, and must not mean "any".
+pub(crate) fn name(field: &str, text: String) -> Result<String, Fault> {
+    let name = Some(text.trim().to_owned()).filter(|name| !name.is_empty());
+    name.ok_or_else(|| unusable(field, "it is blank"))
+}
+
+pub(crate) fn optional_name(field: &str, text: Option<String>) -> Result<Option<String>, Fault> {
+    text.map(|text| name(field, text)).transpose()
+}
+
+/// An id as it is stored, however it was typed.
+pub(crate) fn id(text: &str) -> String {
+    text.trim().to_ascii_lowercase()
+}
+
+pub(crate) fn rfc3339(time: Timestamp) -> String {
+    format!("{time:.3}")
+}

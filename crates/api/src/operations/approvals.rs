@@ -1,0 +1,166 @@
+//! The queue of calls that wait for a person.
+
+use callgate_gate::summary;
+use callgate_store::{Answer, AnswerError, Grant, Life, Request, Right};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::operation::{APPROVERS, PEOPLE, id, life, public, unusable};
+use crate::{Context, Fault, Operation, Outcome};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ListApprovals {}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GetApproval {
+    pub id: String,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Approve {
+    pub id: String,
+    /// `once` (the default), or a standing yes: `session`, `always`, or a duration such as `2h`.
+    #[serde(rename = "for")]
+    pub life: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Deny {
+    pub id: String,
+    /// What the agent is told.
+    pub note: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct WatchInbox {
+    /// Tells the gates that a person can be reached for the next ten seconds.
+    #[serde(default)]
+    pub check_in: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Decided {
+    pub request: Request,
+    pub grant: Option<Grant>,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Inbox {
+    /// The ids of the pending requests, oldest first.
+    pub pending: Vec<String>,
+}
+
+impl Operation for ListApprovals {
+    const METHOD: &str = "GET";
+    const PATH: &str = "/v1/approvals";
+    const SUMMARY: &str = "List the pending requests, oldest first";
+    const RIGHTS: &[Right] = PEOPLE;
+    type Outcome = Vec<Request>;
+
+    fn perform(self, context: &Context<'_>) -> Result<Vec<Request>, Fault> {
+        context.look(|store| store.pending_requests())
+    }
+}
+
+impl Operation for GetApproval {
+    const METHOD: &str = "GET";
+    const PATH: &str = "/v1/approvals/{id}";
+    const SUMMARY: &str = "Show a request, in whatever state";
+    const RIGHTS: &[Right] = PEOPLE;
+    type Outcome = Request;
+
+    fn perform(self, context: &Context<'_>) -> Result<Request, Fault> {
+        let id = id(&self.id);
+        let request = context.look(|store| store.request(&id))?;
+        request.ok_or_else(|| Fault::not_found(format!("{id}: {}", AnswerError::Unknown)))
+    }
+}
+
+impl Operation for Approve {
+    const METHOD: &str = "POST";
+    const PATH: &str = "/v1/approvals/{id}/approve";
+    const SUMMARY: &str = "Let a waiting call run";
+    const RIGHTS: &[Right] = APPROVERS;
+    type Outcome = Decided;
+
+    fn perform(self, context: &Context<'_>) -> Result<Decided, Fault> {
+        let life = how_long(self.life.as_deref().unwrap_or("once"));
+        decide(&self.id, Answer::Yes(life.map_err(|cause| unusable("for", cause))?), context)
+    }
+}
+
+impl Operation for Deny {
+    const METHOD: &str = "POST";
+    const PATH: &str = "/v1/approvals/{id}/deny";
+    const SUMMARY: &str = "Refuse a waiting call";
+    const RIGHTS: &[Right] = PEOPLE;
+    type Outcome = Decided;
+
+    fn perform(self, context: &Context<'_>) -> Result<Decided, Fault> {
+        decide(&self.id, Answer::No { note: self.note.as_deref() }, context)
+    }
+}
+
+impl Operation for WatchInbox {
+    const METHOD: &str = "POST";
+    const PATH: &str = "/v1/inbox";
+    const SUMMARY: &str = "Check in as an open inbox, and get the ids of the pending requests";
+    const RIGHTS: &[Right] = APPROVERS;
+    type Outcome = Inbox;
+
+    fn perform(self, context: &Context<'_>) -> Result<Inbox, Fault> {
+        if self.check_in {
+            context.write(|store| store.check_in().and_then(|()| store.sweep()))?;
+        }
+        Ok(Inbox { pending: context.read(|store| store.pending_ids())? })
+    }
+}
+
+impl Outcome for Request {
+    type Row = summary::Row;
+
+    fn row(&self) -> Self::Row {
+        summary::row_with_arguments(self)
+    }
+}
+
+impl Outcome for Decided {
+    type Row = summary::Row;
+
+    fn row(&self) -> Self::Row {
+        self.request.row()
+    }
+}
+
+public!(Inbox);
+
+/// None for a yes to one run.
+pub fn how_long(text: &str) -> Result<Option<Life>, &'static str> {
+    Ok(match text.trim().to_ascii_lowercase().as_str() {
+        "once" => None,
+        "session" => Some(Life::Session),
+        "always" => Some(Life::Always),
+        other => Some(Life::For(
+            life(other).map_err(|_| "write once, session, always, or a duration such as 2h")?,
+        )),
+    })
+}
+
+fn decide(request: &str, answer: Answer<'_>, context: &Context<'_>) -> Result<Decided, Fault> {
+    let id = id(request);
+    let answered = context.amend(|store| store.answer_request(&id, answer, &context.by))?;
+    let (request, grant) = answered.unwrap_or(Err(AnswerError::Unknown)).map_err(|error| {
+        let message = format!("{id}: {error}");
+        match error {
+            AnswerError::Unknown => Fault::not_found(message),
+            AnswerError::Unqualified(_) => Fault::new(403, "unqualified", message),
+            AnswerError::NotPending(_) | AnswerError::Denied => Fault::conflict(message),
+        }
+    })?;
+    Ok(Decided { request, grant })
+}

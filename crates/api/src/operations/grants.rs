@@ -1,0 +1,242 @@
+//! Standing grants, approval tokens and delegations. Keys are not among them.
+
+use callgate_gate::{GateError, Handover};
+use callgate_policy::Caller;
+use callgate_store::{Cover, Grant, Right, TokenScope};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::keys::is_key;
+use crate::dry_run::parse_arguments;
+use crate::operation::{APPROVERS, PEOPLE, id, life, name, optional_name, rfc3339, unusable};
+use crate::{Context, Fault, Operation, Outcome};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ListGrants {}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Revoke {
+    /// A grant, token or delegation, or a request with any grant that it led to.
+    pub id: String,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct IssueToken {
+    pub tool: String,
+    /// Only on this server.
+    pub server: Option<String>,
+    /// Only by this agent.
+    pub agent: Option<String>,
+    /// Only with exactly these arguments.
+    #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
+    pub arguments: Option<Box<RawValue>>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Delegate {
+    /// The agent that receives the authority.
+    pub to: String,
+    /// Globs. The default is all that the caller holds.
+    #[serde(default)]
+    pub tools: Vec<String>,
+    #[serde(default)]
+    pub servers: Vec<String>,
+    /// A duration. The default is `1h`.
+    #[serde(rename = "for")]
+    pub life: Option<String>,
+    /// The delegation token that the caller itself acts under.
+    pub under: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Issued {
+    pub token: String,
+    pub grant: Grant,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Revoked {
+    pub id: String,
+    /// How many delegations ended with it.
+    pub stemming: usize,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Grant")]
+pub struct GrantRow {
+    id: String,
+    /// standing, token or delegation.
+    kind: &'static str,
+    agent: Option<String>,
+    project: Option<String>,
+    scope: String,
+    by: String,
+    session: Option<String>,
+    created: String,
+    expires: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "IssuedToken")]
+pub struct IssuedRow {
+    /// Shown this once.
+    token: String,
+    #[serde(flatten)]
+    grant: GrantRow,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Revoked")]
+pub struct RevokedRow {
+    id: String,
+    state: &'static str,
+}
+
+impl Operation for ListGrants {
+    const METHOD: &str = "GET";
+    const PATH: &str = "/v1/grants";
+    const SUMMARY: &str = "List standing grants, tokens and delegations";
+    const RIGHTS: &[Right] = PEOPLE;
+    type Outcome = Vec<Grant>;
+
+    fn perform(self, context: &Context<'_>) -> Result<Vec<Grant>, Fault> {
+        let grants = context.look(|store| store.grants())?;
+        Ok(grants.into_iter().filter(|grant| !is_key(grant)).map(without_lookup).collect())
+    }
+}
+
+impl Operation for Revoke {
+    const METHOD: &str = "DELETE";
+    const PATH: &str = "/v1/grants/{id}";
+    const SUMMARY: &str = "End a grant, token or delegation, or withdraw a request";
+    const RIGHTS: &[Right] = PEOPLE;
+    type Outcome = Revoked;
+
+    fn perform(self, context: &Context<'_>) -> Result<Revoked, Fault> {
+        let (id, by) = (id(&self.id), &context.by);
+        let ended = context.amend(|store| {
+            store.sweep()?;
+            let Some(mut request) = store.request(&id)? else {
+                let is_hidden = !context.who.rights.contains(&Right::Admin)
+                    && store.grants()?.iter().any(|grant| grant.id == id && is_key(grant));
+                return if is_hidden { Ok(0) } else { store.revoke_grant(&id, by) };
+            };
+            match request.answered.as_ref().and_then(|it| it.grant.as_ref()) {
+                Some(grant) => store.revoke_grant(grant, by),
+                None => store.revoke_request(&mut request, by).map(usize::from),
+            }
+        })?;
+        let stemming = ended.and_then(|ended| ended.checked_sub(1)).ok_or_else(|| {
+            Fault::not_found(format!(
+                "nothing in force has the id {id}; see `callgate grants` and `callgate approvals`"
+            ))
+        })?;
+        Ok(Revoked { id, stemming })
+    }
+}
+
+impl Operation for IssueToken {
+    const METHOD: &str = "POST";
+    const PATH: &str = "/v1/tokens";
+    const SUMMARY: &str = "Say yes in advance to one call, within five minutes";
+    const RIGHTS: &[Right] = APPROVERS;
+    const NEEDS_GATE: bool = true;
+    type Outcome = Issued;
+
+    fn perform(self, context: &Context<'_>) -> Result<Issued, Fault> {
+        let arguments =
+            self.arguments.map(|it| parse_arguments(it.get().to_owned())).transpose()?;
+        let scope = TokenScope {
+            tool: name("tool", self.tool)?,
+            server: optional_name("server", self.server)?,
+            agent: optional_name("agent", self.agent)?,
+            args_digest: None,
+        };
+        let (gate, _) = context.gate()?;
+        let arguments = arguments.as_ref().map(|arguments| arguments.root());
+        let (token, grant) =
+            gate.issue_token(&context.who.tenant, scope, arguments, context.by.clone())?;
+        Ok(Issued { token, grant })
+    }
+}
+
+impl Operation for Delegate {
+    const METHOD: &str = "POST";
+    const PATH: &str = "/v1/delegations";
+    const SUMMARY: &str = "Hand a part of the caller's own authority to another agent";
+    const RIGHTS: &[Right] = &[Right::Agent];
+    const NEEDS_GATE: bool = true;
+    type Outcome = Issued;
+
+    fn perform(self, context: &Context<'_>) -> Result<Issued, Fault> {
+        let globs = |field, all: Vec<String>| -> Result<Vec<String>, Fault> {
+            all.into_iter().map(|glob| name(field, glob)).collect()
+        };
+        let life = life(self.life.as_deref().unwrap_or("1h"));
+        let handover = Handover {
+            to: name("to", self.to)?,
+            tools: globs("tools", self.tools)?,
+            servers: globs("servers", self.servers)?,
+            life: life.map_err(|cause| unusable("for", cause))?,
+        };
+        let ((gate, project), who) = (context.gate()?, context.who);
+        let from = Caller {
+            role: who.role.clone(),
+            delegation: optional_name("under", self.under)?,
+            ..Caller::new(&who.name, "").in_tenant(&who.tenant)
+        };
+        let policy = gate.policy(&who.tenant, project).map_err(GateError::from)?;
+        policy.unknown_role(&from).map_or(Ok(()), |fault| Err(Fault::invalid(fault)))?;
+        match gate.delegate(&from, handover, context.by.clone()) {
+            Ok((token, grant)) => Ok(Issued { token, grant }),
+            Err(GateError::Delegation(fault)) => Err(Fault::conflict(fault)),
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
+impl Outcome for Grant {
+    type Row = GrantRow;
+
+    fn row(&self) -> GrantRow {
+        let project =
+            if let Cover::Standing(scope) = &self.cover { Some(&scope.project) } else { None };
+        GrantRow {
+            id: self.id.clone(),
+            kind: self.cover.kind(),
+            agent: self.cover.agent().map(str::to_owned),
+            project: project.cloned(),
+            scope: self.cover.describe(),
+            by: self.by.name.clone(),
+            session: self.session.clone(),
+            created: rfc3339(self.created),
+            expires: self.expires.map(rfc3339),
+        }
+    }
+}
+
+impl Outcome for Issued {
+    type Row = IssuedRow;
+
+    fn row(&self) -> IssuedRow {
+        IssuedRow { token: self.token.clone(), grant: self.grant.row() }
+    }
+}
+
+impl Outcome for Revoked {
+    type Row = RevokedRow;
+
+    fn row(&self) -> RevokedRow {
+        RevokedRow { id: self.id.clone(), state: "revoked" }
+    }
+}
+
+/// Not even the digest of a token leaves the store.
+fn without_lookup(grant: Grant) -> Grant {
+    Grant { lookup: String::new(), ..grant }
+}

@@ -1,0 +1,214 @@
+//! Keys, by which agents and people prove to a gateway who they are.
+//!
+//! A key is `cgk_`, its tenant in hex, `_` and a random part. Only its SHA-256 is stored.
+
+use callgate_gate::GateError;
+use callgate_store::{Cover, Grant, KeyScope, Right, Store, StoreError, sha256};
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::grants::Revoked;
+use crate::operation::{ADMINS, id, life, name, optional_name, public, rfc3339, unusable};
+use crate::{Context, Fault, Operation, Principal};
+
+const PREFIX: &str = "cgk_";
+pub const RIGHTS: [Right; 4] = [Right::Agent, Right::Approver, Right::Admin, Right::Monitor];
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Me {}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ListKeys {}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CreateKey {
+    /// The agent or person that it stands for.
+    pub name: String,
+    #[schemars(with = "RightName")]
+    pub right: Right,
+    pub role: Option<String>,
+    /// A duration. Without one, it holds until it is revoked.
+    #[serde(rename = "for")]
+    pub life: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RevokeKey {
+    pub id: String,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Identity {
+    pub tenant: String,
+    pub name: String,
+    pub role: Option<String>,
+    #[schemars(with = "Vec<RightName>")]
+    pub rights: Vec<Right>,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Key {
+    pub id: String,
+    pub tenant: String,
+    pub name: String,
+    pub role: Option<String>,
+    #[schemars(with = "RightName")]
+    pub right: Right,
+    pub by: String,
+    pub created: String,
+    pub expires: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct NewKey {
+    /// Shown this once.
+    pub key: String,
+    #[serde(flatten)]
+    pub about: Key,
+}
+
+/// The schema of a [`Right`].
+struct RightName;
+
+/// Whom a key stands for, and until when. None unless it is in force.
+pub fn key_holder(
+    store: &Store,
+    key: &str,
+) -> Result<Option<(Principal, Option<Timestamp>)>, StoreError> {
+    let Some(tenant) = tenant_of(key) else { return Ok(None) };
+    let grants = match store.read(&tenant) {
+        Err(StoreError::Missing(_)) => return Ok(None),
+        reader => reader?.grants_for(&sha256(key.as_bytes()))?,
+    };
+    Ok(grants.into_iter().find_map(|grant| {
+        let Cover::Key(KeyScope { name, role, right }) = grant.cover else { return None };
+        Some((Principal { tenant: tenant.clone(), name, role, rights: vec![right] }, grant.expires))
+    }))
+}
+
+impl Operation for Me {
+    const METHOD: &str = "GET";
+    const PATH: &str = "/v1/me";
+    const SUMMARY: &str = "Show whom the credential stands for";
+    const RIGHTS: &[Right] = &RIGHTS;
+    type Outcome = Identity;
+
+    fn perform(self, context: &Context<'_>) -> Result<Identity, Fault> {
+        let Principal { tenant, name, role, rights } = context.who.clone();
+        Ok(Identity { tenant, name, role, rights })
+    }
+}
+
+impl Operation for ListKeys {
+    const METHOD: &str = "GET";
+    const PATH: &str = "/v1/keys";
+    const SUMMARY: &str = "List the keys in force";
+    const RIGHTS: &[Right] = ADMINS;
+    type Outcome = Vec<Key>;
+
+    fn perform(self, context: &Context<'_>) -> Result<Vec<Key>, Fault> {
+        let grants = context.look(|store| store.grants())?;
+        let keys = grants.iter().filter_map(|grant| match &grant.cover {
+            Cover::Key(scope) => Some(Key::of(grant, scope.clone(), context)),
+            _ => None,
+        });
+        Ok(keys.collect())
+    }
+}
+
+impl Operation for CreateKey {
+    const METHOD: &str = "POST";
+    const PATH: &str = "/v1/keys";
+    const SUMMARY: &str = "Create a key in the caller's own tenant";
+    const RIGHTS: &[Right] = ADMINS;
+    type Outcome = NewKey;
+
+    fn perform(self, context: &Context<'_>) -> Result<NewKey, Fault> {
+        let scope = KeyScope {
+            name: name("name", self.name)?,
+            role: optional_name("role", self.role)?,
+            right: self.right,
+        };
+        let life = self.life.as_deref().map(life).transpose();
+        let life = life.map_err(|cause| unusable("for", cause))?;
+        let mut random = [0; 24];
+        getrandom::fill(&mut random).map_err(|error| GateError::Random(error.into()))?;
+        let key = format!("{PREFIX}{}_{}", hex::encode(&context.who.tenant), hex::encode(random));
+        let grant = context.write(|store| {
+            let grant = Grant {
+                id: store.new_id("k")?,
+                lookup: sha256(key.as_bytes()),
+                created: store.now(),
+                expires: life.map(|life| store.after(life)),
+                session: None,
+                by: context.by.clone(),
+                cover: Cover::Key(scope.clone()),
+            };
+            store.issue(&grant).map(|()| grant)
+        })?;
+        Ok(NewKey { key, about: Key::of(&grant, scope, context) })
+    }
+}
+
+impl Operation for RevokeKey {
+    const METHOD: &str = "DELETE";
+    const PATH: &str = "/v1/keys/{id}";
+    const SUMMARY: &str = "End a key";
+    const RIGHTS: &[Right] = ADMINS;
+    type Outcome = Revoked;
+
+    fn perform(self, context: &Context<'_>) -> Result<Revoked, Fault> {
+        let id = id(&self.id);
+        let ended = context.amend(|store| {
+            let exists = store.grants()?.iter().any(|grant| grant.id == id && is_key(grant));
+            Ok(exists && store.revoke_grant(&id, &context.by)? > 0)
+        })?;
+        if ended != Some(true) {
+            let message = format!("no key in force has the id {id}; see `callgate key list`");
+            return Err(Fault::not_found(message));
+        }
+        Ok(Revoked { id, stemming: 0 })
+    }
+}
+
+public!(Identity, Key, NewKey);
+
+impl Key {
+    fn of(grant: &Grant, KeyScope { name, role, right }: KeyScope, context: &Context<'_>) -> Self {
+        Self {
+            id: grant.id.clone(),
+            tenant: context.who.tenant.clone(),
+            name,
+            role,
+            right,
+            by: grant.by.name.clone(),
+            created: rfc3339(grant.created),
+            expires: grant.expires.map(rfc3339),
+        }
+    }
+}
+
+impl JsonSchema for RightName {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Right".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"type": "string", "enum": RIGHTS})
+    }
+}
+
+pub(crate) fn is_key(grant: &Grant) -> bool {
+    matches!(grant.cover, Cover::Key(_))
+}
+
+/// A database would fail on a NUL, and a wrong key must not look like an outage.
+fn tenant_of(key: &str) -> Option<String> {
+    let (tenant, _) = key.strip_prefix(PREFIX)?.split_once('_')?;
+    String::from_utf8(hex::decode(tenant).ok()?).ok().filter(|tenant| !tenant.contains('\0'))
+}

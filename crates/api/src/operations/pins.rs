@@ -1,0 +1,150 @@
+//! How servers differ from their pins, and accepting that.
+
+use callgate_policy::same_name;
+use callgate_store::{Pin, PinKey, Pinned, Right, essence};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::operation::ADMINS;
+use crate::{Context, Fault, Operation, Outcome};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ListPins {}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AcceptPins {
+    pub server: String,
+    /// Only these tools. The default is every change.
+    #[serde(default)]
+    pub tools: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct PinnedServer {
+    pub key: PinKey,
+    pub pins: Vec<Pin>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Accepted {
+    pub server: String,
+    pub pins: Vec<Pin>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "PinnedServer")]
+pub struct ServerRow {
+    pub server: String,
+    /// A digest of how it is started.
+    pub command: String,
+    /// How many are pinned.
+    pub tools: usize,
+    /// Whether its tools have been listed whole.
+    pub complete: bool,
+    pub changes: Vec<ChangeRow>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "AcceptedChanges")]
+pub struct AcceptedRow {
+    pub server: String,
+    pub accepted: Vec<ChangeRow>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Change")]
+pub struct ChangeRow {
+    pub change: &'static str,
+    pub tool: Option<String>,
+    pub before: Value,
+    pub after: Value,
+}
+
+impl Operation for ListPins {
+    const METHOD: &str = "GET";
+    const PATH: &str = "/v1/pins";
+    const SUMMARY: &str = "List the pinned servers, and how they have changed";
+    const RIGHTS: &[Right] = ADMINS;
+    type Outcome = Vec<PinnedServer>;
+
+    fn perform(self, context: &Context<'_>) -> Result<Vec<PinnedServer>, Fault> {
+        let pins = context.look(|store| store.pins())?;
+        let servers = pins.chunk_by(|(one, _), (other, _)| one == other).filter_map(|server| {
+            let pins = server.iter().map(|(_, pin)| pin.clone()).collect();
+            Some(PinnedServer { key: server.first()?.0.clone(), pins })
+        });
+        Ok(servers.collect())
+    }
+}
+
+impl Operation for AcceptPins {
+    const METHOD: &str = "POST";
+    const PATH: &str = "/v1/pins/accept";
+    const SUMMARY: &str = "Trust what a server now offers";
+    const RIGHTS: &[Right] = ADMINS;
+    type Outcome = Accepted;
+
+    fn perform(self, context: &Context<'_>) -> Result<Accepted, Fault> {
+        let Self { server, tools } = self;
+        let is_meant = |pin: &Pin| {
+            tools.is_empty() || matches!(&pin.what, Pinned::Tool(name) if tools.contains(name))
+        };
+        let accepted = context.amend(|store| {
+            let mut pins = store.pins()?;
+            pins.retain(|(key, pin)| {
+                same_name(&key.server, &server) && pin.offered.is_some() && is_meant(pin)
+            });
+            pins.iter().try_for_each(|(key, pin)| store.accept_pin(key, pin, &context.by))?;
+            Ok(pins)
+        })?;
+        let accepted = accepted.filter(|pins| !pins.is_empty()).ok_or_else(|| {
+            Fault::not_found(format!(
+                "no such change of {server} waits to be accepted; `callgate pins` lists them"
+            ))
+        })?;
+        Ok(Accepted { server, pins: accepted.into_iter().map(|(_, pin)| pin).collect() })
+    }
+}
+
+impl Outcome for PinnedServer {
+    type Row = ServerRow;
+
+    fn row(&self) -> ServerRow {
+        let is_tool = |pin: &&Pin| matches!(pin.what, Pinned::Tool(_)) && pin.accepted.is_some();
+        ServerRow {
+            server: self.key.server.clone(),
+            command: self.key.launch.clone(),
+            tools: self.pins.iter().filter(is_tool).count(),
+            complete: self.pins.iter().any(|pin| pin.what == Pinned::Baseline),
+            changes: self.pins.iter().filter_map(change).collect(),
+        }
+    }
+}
+
+impl Outcome for Accepted {
+    type Row = AcceptedRow;
+
+    fn row(&self) -> AcceptedRow {
+        let accepted = self.pins.iter().filter_map(change).collect();
+        AcceptedRow { server: self.server.clone(), accepted }
+    }
+}
+
+fn change(pin: &Pin) -> Option<ChangeRow> {
+    Some(ChangeRow {
+        change: pin.change()?.as_str(),
+        tool: if let Pinned::Tool(name) = &pin.what { Some(name.clone()) } else { None },
+        before: value(&pin.accepted),
+        after: value(&pin.offered),
+    })
+}
+
+/// What is too deep to lay out is shown as it came.
+fn value(text: &Option<String>) -> Value {
+    text.as_deref()
+        .map(essence)
+        .map_or(Value::Null, |text| serde_json::from_str(&text).unwrap_or(Value::String(text)))
+}

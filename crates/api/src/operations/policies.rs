@@ -1,0 +1,126 @@
+//! Published versions of a tenant's policy. The newest is in force on every replica.
+
+use std::sync::Arc;
+
+use callgate_gate::{System, load_published};
+use callgate_policy::{Caller, Diagnostic, Layer, Policy};
+use callgate_store::{Published, Right};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::dry_run::Trial;
+use crate::operation::{ADMINS, public, rfc3339};
+use crate::{Context, Fault, Operation};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ListVersions {}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GetVersion {
+    pub number: u64,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Publish {
+    /// The policy, as TOML. It may include built-in packs, but no files.
+    pub text: String,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct PolicyVersion {
+    pub number: u64,
+    pub digest: String,
+    pub by: String,
+    pub created: String,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct PolicyText {
+    #[serde(flatten)]
+    pub version: PolicyVersion,
+    pub text: String,
+}
+
+impl Operation for ListVersions {
+    const METHOD: &str = "GET";
+    const PATH: &str = "/v1/policy/versions";
+    const SUMMARY: &str = "List the published versions of the policy, newest first";
+    const RIGHTS: &[Right] = ADMINS;
+    type Outcome = Vec<PolicyVersion>;
+
+    fn perform(self, context: &Context<'_>) -> Result<Vec<PolicyVersion>, Fault> {
+        let versions = context.peek(|store| store.policy_versions())?;
+        Ok(versions.into_iter().map(PolicyVersion::from).collect())
+    }
+}
+
+impl Operation for GetVersion {
+    const METHOD: &str = "GET";
+    const PATH: &str = "/v1/policy/versions/{number}";
+    const SUMMARY: &str = "Get one version with its text";
+    const RIGHTS: &[Right] = ADMINS;
+    type Outcome = PolicyText;
+
+    fn perform(self, context: &Context<'_>) -> Result<PolicyText, Fault> {
+        let Self { number } = self;
+        let found = context.peek(|store| store.published_policy(Some(number)))?;
+        let (version, text) = found.ok_or_else(|| {
+            Fault::not_found(format!(
+                "there is no version {number}; `callgate policy versions` lists them"
+            ))
+        })?;
+        Ok(PolicyText { version: version.into(), text })
+    }
+}
+
+impl Operation for Publish {
+    const METHOD: &str = "POST";
+    const PATH: &str = "/v1/policy/versions";
+    const SUMMARY: &str = "Check a policy, run its tests, and put it in force";
+    const RIGHTS: &[Right] = ADMINS;
+    type Outcome = PolicyVersion;
+
+    fn perform(self, context: &Context<'_>) -> Result<PolicyVersion, Fault> {
+        check(&self.text, &context.who.tenant)?;
+        Ok(context.write(|store| store.publish_policy(&self.text, &context.by))?.into())
+    }
+}
+
+public!(PolicyVersion, PolicyText);
+
+impl From<Published> for PolicyVersion {
+    fn from(Published { number, digest, by, created }: Published) -> Self {
+        Self { number, digest, by, created: rfc3339(created) }
+    }
+}
+
+/// A text to be published, with no other layer but the guard.
+pub fn alone(text: &str) -> Result<Policy, Diagnostic> {
+    Ok(Policy::new(vec![Arc::new(load_published(text)?), Arc::new(Layer::guard(&[], &[])?)]))
+}
+
+/// Runs the text's own tests. Those of packs are about the packs, not what it makes of them.
+fn check(text: &str, tenant: &str) -> Result<(), Fault> {
+    let invalid = |mistake: Diagnostic| Fault::new(400, "invalid_policy", mistake);
+    let (policy, system) = (alone(text).map_err(invalid)?, System::detect());
+    let sources = policy.layers().flat_map(|layer| layer.sources());
+    for source in sources.filter(|source| source.path.is_some()) {
+        for example in source.examples().map_err(invalid)? {
+            let caller = Caller::new("agent", "test").in_tenant(tenant);
+            let trial = Trial::run(example, &policy, None, caller, &system.machine())?;
+            if !trial.passed() {
+                let message = format!(
+                    "nothing was published, since the test \"{}\" ({}) fails: {}",
+                    trial.example.name,
+                    trial.example.source,
+                    trial.surprise()
+                );
+                return Err(Fault::new(422, "failing_test", message));
+            }
+        }
+    }
+    Ok(())
+}

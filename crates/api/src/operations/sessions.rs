@@ -1,0 +1,309 @@
+//! Sessions, with their pauses and labels.
+//!
+//! A session's id may hold slashes, which proxies rewrite in a path, so it travels in the body.
+
+use callgate_policy::fold;
+use callgate_store::{Pause, Right, Session};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::operation::{ADMINS, PEOPLE, optional_name, public, rfc3339};
+use crate::{Context, Fault, Operation, Outcome};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ListSessions {}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PauseSession {
+    pub session: Option<String>,
+    /// In place of `session`: the emergency stop, which holds every session, new ones too.
+    #[serde(default)]
+    pub all: bool,
+    /// What the agent is told.
+    pub note: Option<String>,
+    /// Accept a session that is not at work yet.
+    #[serde(default)]
+    pub ahead: bool,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ResumeSession {
+    pub session: Option<String>,
+    /// In place of `session`: end the emergency stop.
+    #[serde(default)]
+    pub all: bool,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ClearLabel {
+    pub label: String,
+    /// The default is the only session that holds the label.
+    pub session: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Sessions {
+    pub sessions: Vec<Session>,
+    /// The emergency stop comes first.
+    pub pauses: Vec<Pause>,
+}
+
+/// A session that is at work, or paused before it is.
+pub struct Listed<'a> {
+    pub id: &'a str,
+    pub session: Option<&'a Session>,
+    pub pause: Option<&'a Pause>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Paused {
+    pub session: Option<String>,
+    pub tenant: String,
+    /// Whether it holds a session that is at work.
+    pub holds_any: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Resumed {
+    pub session: Option<String>,
+    pub remaining: Vec<Pause>,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct ClearedLabel {
+    pub session: String,
+    pub label: String,
+    pub state: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Sessions")]
+pub struct SessionsRow {
+    sessions: Vec<SessionRow>,
+    emergency_stop: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Session")]
+pub struct SessionRow {
+    id: String,
+    agent: Option<String>,
+    project: Option<String>,
+    started: Option<String>,
+    seen: Option<String>,
+    labels: Vec<String>,
+    paused: bool,
+    paused_by: Option<String>,
+    reason: Option<String>,
+    workflow: Option<String>,
+    /// Of the workflow.
+    state: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Pause")]
+pub struct PauseRow {
+    /// Null for the emergency stop.
+    session: Option<String>,
+    paused: bool,
+}
+
+impl Operation for ListSessions {
+    const METHOD: &str = "GET";
+    const PATH: &str = "/v1/sessions";
+    const SUMMARY: &str = "List the sessions, with their pauses, labels and workflows";
+    const RIGHTS: &[Right] = PEOPLE;
+    type Outcome = Sessions;
+
+    fn perform(self, context: &Context<'_>) -> Result<Sessions, Fault> {
+        context.look(|store| Ok(Sessions { sessions: store.sessions()?, pauses: store.pauses()? }))
+    }
+}
+
+impl Operation for PauseSession {
+    const METHOD: &str = "POST";
+    const PATH: &str = "/v1/sessions/pause";
+    const SUMMARY: &str = "Refuse every call of a session, or of all";
+    const RIGHTS: &[Right] = PEOPLE;
+    type Outcome = Paused;
+
+    fn perform(self, context: &Context<'_>) -> Result<Paused, Fault> {
+        let session = one_or_all(self.session, self.all)?;
+        let id = session.as_deref();
+        if let Some(id) = id.filter(|_| !self.ahead) {
+            require_known(id, context)?;
+        }
+        let holds_any = context.write(|store| {
+            store.pause(id, &context.by, self.note.as_deref())?;
+            Ok(store.sessions()?.iter().any(|session| id.is_none_or(|id| id == session.id)))
+        })?;
+        Ok(Paused { session, tenant: context.who.tenant.clone(), holds_any })
+    }
+}
+
+impl Operation for ResumeSession {
+    const METHOD: &str = "POST";
+    const PATH: &str = "/v1/sessions/resume";
+    const SUMMARY: &str = "End a pause";
+    const RIGHTS: &[Right] = PEOPLE;
+    type Outcome = Resumed;
+
+    fn perform(self, context: &Context<'_>) -> Result<Resumed, Fault> {
+        let session = one_or_all(self.session, self.all)?;
+        let resumed = context
+            .amend(|store| Ok((store.resume(session.as_deref(), &context.by)?, store.pauses()?)))?;
+        let (was_paused, remaining) = resumed.unwrap_or_default();
+        let resumed = Resumed { session, remaining };
+        let rest = resumed.rest();
+        match &resumed.session {
+            _ if was_paused => Ok(resumed),
+            Some(id) => Err(Fault::not_found(format!("{id} has no pause of its own.{rest}"))),
+            None => Err(Fault::not_found(format!("there is no emergency stop.{rest}"))),
+        }
+    }
+}
+
+impl Operation for ClearLabel {
+    const METHOD: &str = "POST";
+    const PATH: &str = "/v1/labels/clear";
+    const SUMMARY: &str = "Take a label off a session";
+    const RIGHTS: &[Right] = ADMINS;
+    type Outcome = ClearedLabel;
+
+    fn perform(self, context: &Context<'_>) -> Result<ClearedLabel, Fault> {
+        let label = fold(&self.label).into_owned();
+        let session = chosen(self.session, context, "holds that label", |session| {
+            session.labels.iter().any(|held| held.name == label)
+        })?;
+        if context.amend(|store| store.clear_label(&session, &label, &context.by))? != Some(true) {
+            return Err(Fault::not_found(format!("{session} does not hold the label {label}")));
+        }
+        Ok(ClearedLabel { session, label, state: "cleared".to_owned() })
+    }
+}
+
+impl Sessions {
+    pub fn emergency_stop(&self) -> Option<&Pause> {
+        self.pauses.first().filter(|pause| pause.session.is_none())
+    }
+
+    pub fn listed(&self) -> impl Iterator<Item = Listed<'_>> {
+        let seen = self.sessions.iter().map(|session| (session.id.as_str(), Some(session)));
+        let unseen = self.pauses.iter().filter_map(|pause| pause.session.as_deref());
+        let unseen = unseen.filter(|id| self.sessions.iter().all(|session| session.id != *id));
+        seen.chain(unseen.map(|id| (id, None))).map(|(id, session)| Listed {
+            id,
+            session,
+            pause: self.pauses.iter().rfind(|pause| pause.holds(id)),
+        })
+    }
+}
+
+impl Listed<'_> {
+    /// The session, if an agent has made a call in it.
+    pub fn at_work(&self) -> Option<&Session> {
+        self.session.filter(|session| !session.agent.is_empty())
+    }
+
+    pub fn row(&self) -> SessionRow {
+        let Self { id, session, pause } = *self;
+        let run = session.and_then(|session| session.workflow()?.ok());
+        let (workflow, state) = run.map(|run| (run.name, run.state)).unzip();
+        let labels = session.into_iter().flat_map(|session| &session.labels);
+        SessionRow {
+            id: id.to_owned(),
+            agent: self.at_work().map(|session| session.agent.clone()),
+            project: self.at_work().map(|session| session.project.clone()),
+            started: session.map(|session| rfc3339(session.started)),
+            seen: session.map(|session| rfc3339(session.seen)),
+            labels: labels.map(|label| label.name.clone()).collect(),
+            paused: pause.is_some(),
+            paused_by: pause.map(|pause| pause.by.clone()),
+            reason: pause.and_then(|pause| pause.reason.clone()),
+            workflow,
+            state,
+        }
+    }
+}
+
+impl Resumed {
+    /// A sentence on what is still paused, after a space. Empty if there is nothing to say.
+    pub fn rest(&self) -> String {
+        match (&self.session, self.remaining.len()) {
+            _ if self.is_stopped() => {
+                " The emergency stop still holds, until `callgate resume --all`.".to_owned()
+            }
+            (None, count @ 1..) => format!(" Sessions that are paused by name stay so: {count}."),
+            _ => String::new(),
+        }
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.remaining.iter().any(|pause| pause.session.is_none())
+    }
+}
+
+impl Outcome for Sessions {
+    type Row = SessionsRow;
+
+    fn row(&self) -> SessionsRow {
+        let sessions = self.listed().map(|listed| listed.row()).collect();
+        SessionsRow { sessions, emergency_stop: self.emergency_stop().is_some() }
+    }
+}
+
+impl Outcome for Paused {
+    type Row = PauseRow;
+
+    fn row(&self) -> PauseRow {
+        PauseRow { session: self.session.clone(), paused: true }
+    }
+}
+
+impl Outcome for Resumed {
+    type Row = PauseRow;
+
+    fn row(&self) -> PauseRow {
+        PauseRow { session: self.session.clone(), paused: self.is_stopped() }
+    }
+}
+
+public!(ClearedLabel);
+
+/// The session that was named, or else the only one that fits.
+pub(crate) fn chosen(
+    named: Option<String>,
+    context: &Context<'_>,
+    fitting: &str,
+    fits: impl Fn(&Session) -> bool,
+) -> Result<String, Fault> {
+    let sessions = context.look(|store| store.sessions())?;
+    let ids: Vec<&str> = sessions.iter().filter(|it| fits(it)).map(|it| it.id.as_str()).collect();
+    match (optional_name("session", named)?.as_deref(), ids.as_slice()) {
+        (Some(id), _) | (None, &[id]) => Ok(id.to_owned()),
+        (None, []) => Err(Fault::invalid(format!("no session {fitting}; name one with --session"))),
+        (None, ids) => Err(Fault::invalid(format!(
+            "more than one session {fitting}; choose with --session: {}",
+            ids.join(", ")
+        ))),
+    }
+}
+
+pub(crate) fn require_known(id: &str, context: &Context<'_>) -> Result<(), Fault> {
+    let is_known = ListSessions {}.perform(context)?.listed().any(|listed| listed.id == id);
+    is_known.then_some(()).ok_or_else(|| {
+        Fault::not_found(format!("no session has the id {id}; `callgate sessions` lists them"))
+    })
+}
+
+/// A field that is left out by mistake must not stop, or release, everything.
+fn one_or_all(session: Option<String>, all: bool) -> Result<Option<String>, Fault> {
+    if session.is_some() == all {
+        return Err(Fault::invalid("give either `session`, or `all` as true"));
+    }
+    optional_name("session", session)
+}

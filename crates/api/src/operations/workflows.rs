@@ -1,0 +1,140 @@
+//! Puts a session under one of the policy's workflows, and lets it go.
+
+use callgate_gate::GateError;
+use callgate_policy::Policy;
+use callgate_store::{Right, Session, WorkflowRun};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::sessions::{chosen, require_known};
+use crate::operation::{ADMINS, public};
+use crate::{Context, Fault, Operation, Outcome};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StartWorkflow {
+    /// Its name in the policy.
+    pub workflow: String,
+    /// The default is the only session at work.
+    pub session: Option<String>,
+    /// Accept a session that is not at work yet.
+    #[serde(default)]
+    pub ahead: bool,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StopWorkflow {
+    /// The default is the only session that has a workflow.
+    pub session: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Started {
+    pub session: String,
+    pub tenant: String,
+    pub run: WorkflowRun,
+    /// What the first state offers.
+    pub tools: String,
+    pub is_at_work: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct WorkflowState {
+    pub session: String,
+    pub workflow: Option<String>,
+    pub state: Option<String>,
+}
+
+impl Operation for StartWorkflow {
+    const METHOD: &str = "POST";
+    const PATH: &str = "/v1/workflows/start";
+    const SUMMARY: &str = "Put a session under a workflow of the policy";
+    const RIGHTS: &[Right] = ADMINS;
+    const NEEDS_GATE: bool = true;
+    type Outcome = Started;
+
+    fn perform(self, context: &Context<'_>) -> Result<Started, Fault> {
+        let ((gate, project), tenant) = (context.gate()?, context.who.tenant.clone());
+        if let Some(id) = self.session.as_ref().filter(|_| !self.ahead) {
+            require_known(id, context)?;
+        }
+        let policy = gate.policy(&tenant, project).map_err(GateError::from)?;
+        let found = policy.workflow(&self.workflow).and_then(|(it, _)| Some((it, it.first()?)));
+        let (workflow, stage) = found.ok_or_else(|| no_workflow(&self.workflow, &policy))?;
+        let session = chosen(self.session, context, "is at work", |it| !it.agent.is_empty())?;
+        let run = WorkflowRun {
+            name: workflow.name.clone(),
+            state: stage.name.clone(),
+            idle: workflow.idle,
+            entered: 0,
+        };
+        let (is_at_work, running) = context.write(|store| {
+            let entered = store.enter_session(&session, "", "")?;
+            let (is_at_work, running) = (!entered.agent.is_empty(), standing(entered));
+            if running.is_none() {
+                store.set_workflow(&session, run.clone(), &context.by, None)?;
+            }
+            Ok((is_at_work, running))
+        })?;
+        if let Some(running) = running {
+            let message = format!("{session} has a workflow already ({running}); stop that first");
+            return Err(Fault::conflict(message));
+        }
+        Ok(Started { session, tenant, run, tools: workflow.tools(stage).join(", "), is_at_work })
+    }
+}
+
+impl Operation for StopWorkflow {
+    const METHOD: &str = "POST";
+    const PATH: &str = "/v1/workflows/stop";
+    const SUMMARY: &str = "End a session's workflow";
+    const RIGHTS: &[Right] = ADMINS;
+    type Outcome = WorkflowState;
+
+    fn perform(self, context: &Context<'_>) -> Result<WorkflowState, Fault> {
+        let session =
+            chosen(self.session, context, "has a workflow", |it| it.workflow().is_some())?;
+        let ended = context.amend(|store| store.end_workflow(&session, "stopped", &context.by))?;
+        if ended != Some(true) {
+            return Err(Fault::not_found(format!("{session} has no workflow")));
+        }
+        Ok(WorkflowState::of(&session, None))
+    }
+}
+
+impl WorkflowState {
+    pub fn of(session: &str, run: Option<WorkflowRun>) -> Self {
+        let (workflow, state) = run.map(|run| (run.name, run.state)).unzip();
+        Self { session: session.to_owned(), workflow, state }
+    }
+}
+
+impl Outcome for Started {
+    type Row = WorkflowState;
+
+    fn row(&self) -> WorkflowState {
+        WorkflowState::of(&self.session, Some(self.run.clone()))
+    }
+}
+
+public!(WorkflowState);
+
+/// Where the session's workflow stands, if it has one.
+pub fn standing(session: &Session) -> Option<String> {
+    Some(match session.workflow()? {
+        Ok(run) => format!("workflow \"{}\", state \"{}\"", run.name, run.state),
+        Err(fault) => {
+            format!("in a workflow, but {fault}; no call runs until `callgate workflow stop`")
+        }
+    })
+}
+
+fn no_workflow(name: &str, policy: &Policy) -> Fault {
+    let names: Vec<String> = policy.workflows().map(|(it, _)| format!("\"{}\"", it.name)).collect();
+    let known = match names.is_empty() {
+        true => "none; add a [[workflow]] to it".to_owned(),
+        false => names.join(", "),
+    };
+    Fault::invalid(format!("the policy has no workflow \"{name}\"; it has {known}"))
+}

@@ -1,0 +1,95 @@
+//! An operation's fields as the path, query and body of a request, and back.
+
+use callgate_json::{Document, Kind, quoted};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+use url::form_urlencoded;
+
+use crate::{Fault, Operation};
+
+/// The parts of an HTTP request that a route reads.
+pub struct Input<'a> {
+    /// The parameters of the path, decoded.
+    pub path: &'a [(String, String)],
+    pub query: &'a str,
+    pub body: &'a [u8],
+    /// Whether the caller is a Callgate that asks for internal types.
+    pub is_internal: bool,
+}
+
+pub(crate) fn has_body(method: &str) -> bool {
+    matches!(method, "POST" | "PUT" | "PATCH")
+}
+
+/// The path with its query, and the body.
+pub fn encode<O: Operation>(operation: &O) -> Result<(String, Option<String>), Fault> {
+    let fields = serde_json::to_string(operation).map_err(Fault::invalid)?;
+    let fields = Document::parse(fields).map_err(Fault::invalid)?;
+    let (mut path, mut rest) = (O::PATH.to_owned(), Vec::new());
+    for (name, value) in fields.root().members().filter(|(_, value)| value.raw() != "null") {
+        let text = value.as_str().unwrap_or(value.raw().into());
+        let (text, slot) = (utf8_percent_encode(&text, NON_ALPHANUMERIC), format!("{{{name}}}"));
+        if O::PATH.contains(&slot) {
+            path = path.replace(&slot, &text.to_string());
+        } else if has_body(O::METHOD) {
+            rest.push(member(&name, value.raw()));
+        } else {
+            rest.push(format!("{name}={text}"));
+        }
+    }
+    Ok(match has_body(O::METHOD) {
+        true => (path, Some(object(&rest))),
+        false if rest.is_empty() => (path, None),
+        false => (format!("{path}?{}", rest.join("&")), None),
+    })
+}
+
+/// Joins the parts as text, so that every digit survives, and a field given twice is refused.
+pub(crate) fn decode<O: Operation>(input: &Input<'_>) -> Result<O, Fault> {
+    let body = input.body.trim_ascii();
+    match has_body(O::METHOD) {
+        true if !input.query.is_empty() => Err("send the fields as a JSON body, not as a query"),
+        false if !body.is_empty() => Err("send the fields as a query, not as a body"),
+        _ => Ok(()),
+    }
+    .map_err(Fault::invalid)?;
+    let body = Document::from_bytes(if body.is_empty() { b"{}" } else { body }.to_vec())
+        .map_err(|(error, _)| Fault::invalid(format!("the body is not JSON: {error}")))?;
+    if let Some(flaw) = body.flaw() {
+        return Err(Fault::invalid(format!("the body cannot be used: {flaw}")));
+    }
+    if body.root().kind() != Kind::Object {
+        return Err(Fault::invalid("the body must be a JSON object"));
+    }
+    let query = form_urlencoded::parse(input.query.as_bytes()).into_owned();
+    let parameters = input.path.iter().cloned().chain(query);
+    let parameters = parameters.map(|(name, text)| member(&name, &typed::<O>(&name, &text)));
+    let fields = body.root().members().map(|(name, value)| member(&name, value.raw()));
+    serde_json::from_str(&object(&parameters.chain(fields).collect::<Vec<_>>())).map_err(|error| {
+        // The position is in the joined text, which the caller never saw.
+        let cause = error.to_string();
+        let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
+        Fault::invalid(format!("{cause}; /openapi.json describes this request"))
+    })
+}
+
+/// A parameter as JSON. It is text unless the operation's schema says otherwise.
+fn typed<O: Operation>(name: &str, text: &str) -> String {
+    let is_literal = text.parse::<u64>().is_ok() || text.parse::<bool>().is_ok();
+    let is_text = || {
+        let schema = schemars::schema_for!(O);
+        match schema.get("properties").and_then(|all| all.get(name)?.get("type")) {
+            Some(Value::Array(types)) => types.iter().any(|kind| kind == "string"),
+            kind => kind.is_none_or(|kind| kind == "string"),
+        }
+    };
+    if is_literal && !is_text() { text.to_owned() } else { quoted(text) }
+}
+
+fn member(name: &str, json: &str) -> String {
+    format!("{}:{json}", quoted(name))
+}
+
+fn object(members: &[String]) -> String {
+    format!("{{{}}}", members.join(","))
+}

@@ -1,0 +1,115 @@
+//! `callgate key`
+
+use std::io::Write;
+
+use callgate_api::keys::{self, CreateKey, ListKeys, RevokeKey};
+use callgate_api::{Outcome, Right};
+use clap::{Args, Subcommand};
+
+use crate::desk::Desk;
+use crate::failure::Failure;
+use crate::options::{By, Options, duration, name};
+use crate::terminal::{self, FAINT, Painted, STRONG, Safe, time_left};
+
+#[derive(Subcommand)]
+pub enum Key {
+    /// Print a new key for --agent, or for a person or a monitor; --role gives it a role
+    Create(Create),
+    /// List the keys in force
+    List,
+    /// End a key
+    Revoke {
+        /// The key's id, as `callgate key list` shows it
+        #[arg(value_parser = name)]
+        id: String,
+        #[command(flatten)]
+        by: By,
+    },
+}
+
+#[derive(Args)]
+pub struct Create {
+    /// For a person who answers requests
+    #[arg(long, value_name = "NAME", value_parser = name, group = "holder")]
+    approver: Option<String>,
+    /// For a person who manages keys and the policy
+    #[arg(long, value_name = "NAME", value_parser = name, group = "holder")]
+    admin: Option<String>,
+    /// For a program that reads the metrics
+    #[arg(long, value_name = "NAME", value_parser = name, group = "holder")]
+    monitor: Option<String>,
+    /// How long it holds [default: until it is revoked]
+    #[arg(long = "for", value_name = "DURATION", value_parser = duration)]
+    life: Option<String>,
+    #[command(flatten)]
+    by: By,
+}
+
+impl Key {
+    pub fn execute(self, options: &Options) -> Result<(), Failure> {
+        match self {
+            Self::Create(command) => command.execute(options),
+            Self::List => list(options),
+            Self::Revoke { id, by } => {
+                let revoked = by.desk(options)?.perform(RevokeKey { id })?;
+                options.report(revoked.row(), format!("Revoked {}.", revoked.id))
+            }
+        }
+    }
+}
+
+impl Create {
+    fn execute(self, options: &Options) -> Result<(), Failure> {
+        let holders = [
+            (Right::Agent, options.agent().map(str::to_owned)),
+            (Right::Approver, self.approver),
+            (Right::Admin, self.admin),
+            (Right::Monitor, self.monitor),
+        ];
+        let mut holders = holders.into_iter().filter_map(|(right, name)| Some((right, name?)));
+        let (Some((right, name)), None) = (holders.next(), holders.next()) else {
+            return Err(Failure::usage(
+                "a key has one right; name its holder with one of --agent (or CALLGATE_AGENT), --approver, --admin and --monitor",
+            ));
+        };
+        let role = options.role().map(str::to_owned);
+        let new =
+            self.by.desk(options)?.perform(CreateKey { name, right, role, life: self.life })?;
+        if !options.json {
+            terminal::note(format!(
+                "{}: {}, {}. It is shown only this once.",
+                new.about.id,
+                holder(&new.about),
+                terms(&new.about)
+            ));
+        }
+        options.report(&new, &new.key)
+    }
+}
+
+fn list(options: &Options) -> Result<(), Failure> {
+    let (keys, mut out) = (Desk::open(options)?.perform(ListKeys {})?, terminal::out());
+    for key in &keys {
+        if options.json {
+            terminal::row(&mut out, key)?;
+        } else {
+            let (id, terms) = (Painted(STRONG, &key.id), Painted(FAINT, terms(key)));
+            writeln!(out, "{id}  {}  {terms}", Safe(holder(key)))?;
+        }
+    }
+    if keys.is_empty() && !options.json {
+        writeln!(out, "No key is in force.")?;
+    }
+    Ok(out.flush()?)
+}
+
+fn holder(key: &keys::Key) -> String {
+    let role = key.role.as_ref().map(|role| format!(" ({role})")).unwrap_or_default();
+    format!("{} {}{role} of {}", key.right.as_str(), key.name, key.tenant)
+}
+
+fn terms(key: &keys::Key) -> String {
+    let end = key.expires.as_ref().and_then(|end| end.parse().ok());
+    let life = end.map_or("until revoked".to_owned(), |end| format!("for {}", time_left(end)));
+    format!("from {}, {life}", key.by)
+}

@@ -1,0 +1,64 @@
+//! `callgate policy publish` and `callgate policy versions`
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read, Write};
+use std::path::Path;
+
+use callgate_api::policies::{GetVersion, ListVersions, Publish, alone};
+use callgate_policy::MAX_POLICY_BYTES;
+
+use crate::desk::Desk;
+use crate::failure::Failure;
+use crate::options::{By, Options};
+use crate::terminal::{self, FAINT, Painted, STRONG, Safe, local_time};
+
+pub(super) fn publish(file: &Path, by: &By, options: &Options) -> Result<(), Failure> {
+    let text = File::open(file).and_then(|it| io::read_to_string(it.take(MAX_POLICY_BYTES + 1)));
+    let text =
+        text.map_err(|error| Failure::usage(format!("cannot read {}: {error}", file.display())))?;
+    // The operation checks it too, but a mistake found here is shown in its line.
+    alone(&text)?;
+    let version = by.desk(options)?.perform(Publish { text })?;
+    let text = format!(
+        "Published version {}. Gateways on this store follow it from their next call.",
+        version.number
+    );
+    options.report(version, text)
+}
+
+pub(super) fn list(options: &Options) -> Result<(), Failure> {
+    let (versions, mut out) = (Desk::open(options)?.perform(ListVersions {})?, terminal::out());
+    for version in &versions {
+        if options.json {
+            terminal::row(&mut out, version)?;
+        } else {
+            let time = version.created.parse().map(|time| local_time(time).to_string());
+            writeln!(
+                out,
+                "{}  {}  by {}  {}",
+                Painted(STRONG, version.number),
+                time.unwrap_or_default(),
+                Safe(&version.by),
+                Painted(FAINT, &version.digest)
+            )?;
+        }
+    }
+    if versions.is_empty() && !options.json {
+        writeln!(out, "No policy has been published.")?;
+    }
+    Ok(out.flush()?)
+}
+
+/// Output that is not for a terminal is exact, so that it can be published again.
+pub(super) fn show(number: u64, options: &Options) -> Result<(), Failure> {
+    let (version, mut out) =
+        (Desk::open(options)?.perform(GetVersion { number })?, terminal::out());
+    if options.json {
+        terminal::row(&mut out, version)
+    } else if io::stdout().is_terminal() {
+        version.text.lines().try_for_each(|line| writeln!(out, "{}", Safe(line)))
+    } else {
+        out.write_all(version.text.as_bytes())
+    }?;
+    Ok(out.flush()?)
+}

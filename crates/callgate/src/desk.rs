@@ -1,0 +1,115 @@
+//! Where a command's operations are performed: on the local store, or by a gateway.
+
+use std::time::Duration;
+
+use callgate_api::keys::{Identity, Me, RIGHTS};
+use callgate_api::{Context, Fault, Operation, Principal, encode};
+use callgate_gate::Gateway;
+use callgate_policy::same_name;
+use callgate_store::{Person, Store};
+
+use crate::failure::Failure;
+use crate::options::Options;
+use crate::terminal;
+
+/// Reading a long ledger may take a gateway far longer than a decision does.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub enum Desk<'a> {
+    /// Whoever can open the store holds every right.
+    Local {
+        options: &'a Options,
+        store: Box<Store>,
+        who: Principal,
+        by: Person,
+    },
+    Remote(Gateway),
+}
+
+impl<'a> Desk<'a> {
+    /// For operations that only read.
+    pub fn open(options: &'a Options) -> Result<Self, Failure> {
+        let Some(gateway) = options.gateway()? else {
+            let who = Principal {
+                tenant: options.tenant().to_owned(),
+                name: options.agent().unwrap_or("agent").to_owned(),
+                role: options.role().map(str::to_owned),
+                rights: RIGHTS.to_vec(),
+            };
+            let store = Box::new(options.store()?);
+            return Ok(Self::Local { options, store, who, by: Person::default() });
+        };
+        let desk = Self::Remote(gateway.with_patience(PATIENCE));
+        desk.confirm("--tenant", options.named_tenant(), |me| &me.tenant)?;
+        Ok(desk)
+    }
+
+    /// For operations that go on the record under a person's `name`.
+    pub fn acting(options: &'a Options, name: Option<&str>) -> Result<Self, Failure> {
+        let mut desk = Self::open(options)?;
+        match &mut desk {
+            Self::Local { by, .. } => *by = options.person(name)?,
+            Self::Remote(_) if name.is_some() => {
+                terminal::warn("--by is ignored: a gateway takes the name from the key");
+            }
+            Self::Remote(_) => {}
+        }
+        Ok(desk)
+    }
+
+    pub fn is_local(&self) -> bool {
+        matches!(self, Self::Local { .. })
+    }
+
+    /// How long to wait between two looks at something that changes.
+    pub fn pace(&self) -> Duration {
+        Duration::from_millis(if self.is_local() { 100 } else { 500 })
+    }
+
+    /// Who acts, and in which tenant.
+    pub fn identity(&self) -> Result<Identity, Failure> {
+        let me = self.perform(Me {})?;
+        Ok(match self {
+            Self::Local { by, .. } => Identity { name: by.name.clone(), ..me },
+            Self::Remote(_) => me,
+        })
+    }
+
+    /// A gateway goes by the key alone. A flag that says otherwise means that it is the wrong key.
+    pub fn confirm(
+        &self,
+        flag: &str,
+        given: Option<&str>,
+        part: fn(&Identity) -> &str,
+    ) -> Result<(), Failure> {
+        let Some(given) = given.filter(|_| !self.is_local()) else { return Ok(()) };
+        match part(&self.identity()?) {
+            own if same_name(own, given) => Ok(()),
+            own => Err(Failure::usage(format!(
+                "{flag} says {given}, but the gateway's key is of {own}; leave it out, or use another key"
+            ))),
+        }
+    }
+
+    pub fn perform<O: Operation>(&self, operation: O) -> Result<O::Outcome, Failure> {
+        match self {
+            Self::Local { options, who, by, .. } if O::NEEDS_GATE => {
+                let (gate, place) = options.gate_here()?;
+                Ok(operation.perform(&Context::of_gate(&gate, &place.project, who, by.clone()))?)
+            }
+            Self::Local { store, who, by, .. } => {
+                Ok(operation.perform(&Context::of_store(store, who, by.clone()))?)
+            }
+            Self::Remote(gateway) => {
+                let (target, body) = encode(&operation)?;
+                let answer = gateway.send(O::METHOD, &target, &[], body.as_deref());
+                serde_json::from_str(&answer.map_err(Fault::from)?).map_err(|error| {
+                    Failure::usage(format!(
+                        "the answer of {} cannot be read ({error}); check the address, and that the gateway has this version of Callgate",
+                        gateway.url()
+                    ))
+                })
+            }
+        }
+    }
+}
