@@ -39,6 +39,7 @@ pub struct Config {
 
 pub struct Gate {
     pub(crate) config: Config,
+    store: Store,
     inner: Mutex<Inner>,
 }
 
@@ -135,7 +136,8 @@ impl Gate {
         {
             return Err(GateError::NoTenant);
         }
-        Ok(Self { config, inner: Mutex::new(inner) })
+        let store = Store::with_clock(config.store.clone(), config.clock.clone());
+        Ok(Self { config, store, inner: Mutex::new(inner) })
     }
 
     /// Writes what is left, and leaves the store ready for a quick start.
@@ -151,6 +153,10 @@ impl Gate {
         let mut inner = self.lock();
         inner.store.leave();
         inner.notifier.close();
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
     }
 
     pub fn warn(&self, message: &str) {

@@ -45,6 +45,7 @@ pub use home::Home;
 pub use hooked::{Hooked, Report, Sighting};
 pub use in_client::{ClientQuestion, ClientReply, Ticket};
 pub use key::Fingerprint;
+pub use live_policy::load_published;
 pub use project::RootError;
 pub use refusal::{Refusal, Waiting};
 pub use safe::Safe;

@@ -1,6 +1,7 @@
 //! The policy in force, checked against its files before every call.
 
 mod files;
+mod published;
 mod slot;
 
 use std::collections::HashMap;
@@ -10,6 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use callgate_policy::{Diagnostic, Layer, Policy, Project, Source, Tier};
 use callgate_store::{Object, Record, Store, StoreError, Transaction, sha256};
 
+pub use self::published::load_published;
 use self::slot::Slot;
 pub(crate) use self::slot::Surroundings;
 use crate::Config;
