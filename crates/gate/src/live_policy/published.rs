@@ -14,13 +14,6 @@ pub fn load_published(text: &str) -> Result<Layer, Diagnostic> {
     layer.check_conditions().map(|()| layer)
 }
 
-impl Publication {
-    fn new(number: u64, text: &str) -> Arc<Self> {
-        let (digest, layer) = (blake3::hash(text.as_bytes()), load_published(text).map(Arc::new));
-        Arc::new(Self { number, digest, layer })
-    }
-}
-
 impl Sources for OneText<'_> {
     fn read(&mut self, _: &Path) -> Result<String, String> {
         match self.0.take() {
