@@ -14,6 +14,8 @@ use crate::{Context, Fault};
 pub(crate) const ADMINS: &[Right] = &[Right::Admin];
 pub(crate) const APPROVERS: &[Right] = &[Right::Approver];
 pub(crate) const PEOPLE: &[Right] = &[Right::Approver, Right::Admin];
+/// Names go on the record, which is kept for good.
+const MAX_NAME: usize = 1024;
 
 /// Its fields are its input. Over HTTP those that [`Self::PATH`] does not name are the body of a
 /// POST, and the query of any other request.
@@ -71,8 +73,11 @@ pub(crate) fn unusable(field: &str, cause: &str) -> Fault {
 
 /// A blank name is most likely an unset variable, and must not mean "any".
 pub(crate) fn name(field: &str, text: String) -> Result<String, Fault> {
-    let name = Some(text.trim().to_owned()).filter(|name| !name.is_empty());
-    name.ok_or_else(|| unusable(field, "it is blank"))
+    match text.trim() {
+        "" => Err(unusable(field, "it is blank")),
+        name if name.len() > MAX_NAME => Err(unusable(field, "it is longer than 1 KiB")),
+        name => Ok(name.to_owned()),
+    }
 }
 
 pub(crate) fn optional_name(field: &str, text: Option<String>) -> Result<Option<String>, Fault> {

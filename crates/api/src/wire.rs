@@ -62,8 +62,13 @@ pub(crate) fn decode<O: Operation>(input: &Input<'_>) -> Result<O, Fault> {
         return Err(Fault::invalid("the body must be a JSON object"));
     }
     let query = form_urlencoded::parse(input.query.as_bytes()).into_owned();
-    let parameters = input.path.iter().cloned().chain(query);
-    let parameters = parameters.map(|(name, text)| member(&name, &typed::<O>(&name, &text)));
+    let parameters: Vec<(String, String)> = input.path.iter().cloned().chain(query).collect();
+    // A database would fail on it, and bad input must not look like an outage.
+    let texts = body.root().members().filter_map(|(_, value)| value.as_str());
+    if texts.chain(parameters.iter().map(|(_, text)| text.into())).any(|text| text.contains('\0')) {
+        return Err(Fault::invalid("a field holds a NUL character; leave that out"));
+    }
+    let parameters = parameters.iter().map(|(name, text)| member(name, &typed::<O>(name, text)));
     let fields = body.root().members().map(|(name, value)| member(&name, value.raw()));
     serde_json::from_str(&object(&parameters.chain(fields).collect::<Vec<_>>())).map_err(|error| {
         // The position is in the joined text, which the caller never saw.

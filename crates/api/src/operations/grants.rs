@@ -12,6 +12,8 @@ use crate::dry_run::parse_arguments;
 use crate::operation::{APPROVERS, PEOPLE, id, life, name, optional_name, rfc3339, unusable};
 use crate::{Context, Fault, Operation, Outcome};
 
+const MAX_GLOBS: usize = 256;
+
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ListGrants {}
@@ -175,6 +177,9 @@ impl Operation for Delegate {
 
     fn perform(self, context: &Context<'_>) -> Result<Issued, Fault> {
         let globs = |field, all: Vec<String>| -> Result<Vec<String>, Fault> {
+            if all.len() > MAX_GLOBS {
+                return Err(unusable(field, &format!("it has more than {MAX_GLOBS} globs")));
+            }
             all.into_iter().map(|glob| name(field, glob)).collect()
         };
         let life = life(self.life.as_deref().unwrap_or("1h"));
@@ -187,7 +192,7 @@ impl Operation for Delegate {
         let ((gate, project), who) = (context.gate()?, context.who);
         let from = Caller {
             role: who.role.clone(),
-            delegation: optional_name("under", self.under)?,
+            delegation: self.under,
             ..Caller::new(&who.name, "").in_tenant(&who.tenant)
         };
         let policy = gate.policy(&who.tenant, project).map_err(GateError::from)?;
