@@ -1,5 +1,6 @@
 // Drives a server with an official TypeScript client, and prints what the client returned.
 // Usage: node client.js PLAN, where PLAN is JSON: {sdk, era, command, calls, answers}.
+// In place of `command` it may have `url` and `headers`.
 
 const plan = JSON.parse(process.argv[2]);
 const [{ Client }, { StdioClientTransport }] = await Promise.all(
@@ -17,8 +18,15 @@ if (capabilities.elicitation) {
     plan.sdk === "ts1" ? (await import("@modelcontextprotocol/sdk/types.js")).ElicitRequestSchema : "elicitation/create";
   client.setRequestHandler(method, ({ params }) => plan.answers[questions.push(params.message) - 1]);
 }
-const [command, ...args] = plan.command;
-await client.connect(new StdioClientTransport({ command, args, env: process.env }));
+if (plan.url) {
+  const { StreamableHTTPClientTransport } = await import(
+    plan.sdk === "ts1" ? "@modelcontextprotocol/sdk/client/streamableHttp.js" : "@modelcontextprotocol/client"
+  );
+  await client.connect(new StreamableHTTPClientTransport(new URL(plan.url), { requestInit: { headers: plan.headers } }));
+} else {
+  const [command, ...args] = plan.command;
+  await client.connect(new StdioClientTransport({ command, args, env: process.env }));
+}
 
 async function perform({ uri, task, ...call }) {
   if (uri) return client.readResource({ uri });

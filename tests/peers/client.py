@@ -1,6 +1,7 @@
 """Drives a server with the official Python client, and prints what the client returned.
 
 Usage: python client.py PLAN, where PLAN is JSON: {era, command, calls, answers}.
+In place of `command` it may have `url` and `headers`.
 """
 
 import asyncio
@@ -8,7 +9,9 @@ import json
 import os
 import sys
 
+import httpx2
 from mcp import Client, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
 from mcp.types import ElicitResult, Implementation
 
 
@@ -16,9 +19,16 @@ def plain(model):
     return model.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
-async def main(plan):
+def transport(plan):
+    if "url" in plan:
+        http = httpx2.AsyncClient(headers=plan.get("headers"), timeout=60)
+        return streamable_http_client(plan["url"], http_client=http)
     command, *args = plan["command"]
-    server = StdioServerParameters(command=command, args=args, env=dict(os.environ))
+    return StdioServerParameters(command=command, args=args, env=dict(os.environ))
+
+
+async def main(plan):
+    server = transport(plan)
     info = Implementation(name="python", version="1")
     questions = []
 

@@ -2,5 +2,5 @@ import js from "@eslint/js";
 
 export default [
   js.configs.recommended,
-  { languageOptions: { globals: { console: "readonly", process: "readonly" } } },
+  { languageOptions: { globals: { console: "readonly", process: "readonly", Request: "readonly", URL: "readonly" } } },
 ];

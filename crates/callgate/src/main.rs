@@ -7,6 +7,7 @@ mod failure;
 mod options;
 mod place;
 mod records;
+mod remote_flags;
 mod server_name;
 mod terminal;
 mod timeline;

@@ -55,6 +55,11 @@ impl Home {
         self.folder.join("bin").join(format!("callgate{}", std::env::consts::EXE_SUFFIX))
     }
 
+    /// The folder in which `login` keeps remote servers' tokens.
+    pub fn tokens(&self) -> PathBuf {
+        self.folder.join("tokens")
+    }
+
     pub fn webhook_secret(&self) -> PathBuf {
         self.folder.join("webhook-secret")
     }

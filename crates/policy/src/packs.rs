@@ -43,7 +43,10 @@ impl Layer {
             let paths = paths
                 .iter()
                 .flat_map(|path| {
-                    accesses.iter().map(|&access| (access, PathPattern::literal(path)))
+                    accesses.iter().map(|&access| match access {
+                        Access::Any => (access, PathPattern::literal(path).and_beneath()),
+                        _ => (access, PathPattern::literal(path)),
+                    })
                 })
                 .collect();
             let selector = Selector {

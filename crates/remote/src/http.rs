@@ -42,7 +42,10 @@ pub(crate) fn client_for(url: &Url) -> Result<Client, ClientError> {
     }
 }
 
-#[expect(deprecated, reason = "ring lacks post-quantum algorithms, but builds without CMake")]
+#[expect(
+    deprecated,
+    reason = "the other provider adds minutes to a build, and work to every start"
+)]
 pub(crate) fn install_crypto() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }

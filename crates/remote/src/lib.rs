@@ -4,6 +4,7 @@
 //! with it, which takes messages and gives back [`Event`]s. Nothing here judges a message.
 
 mod body;
+mod bridge;
 mod endpoint;
 mod http;
 mod link;
@@ -11,6 +12,7 @@ pub mod mirror;
 pub mod oauth;
 mod variables;
 
+pub use bridge::Bridge;
 pub use endpoint::Endpoint;
 pub use http::{ClientError, http_client, is_loopback};
 pub use link::{Event, Link};

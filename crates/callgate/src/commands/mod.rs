@@ -12,6 +12,7 @@ mod hook;
 mod key;
 mod labels;
 mod log;
+mod login;
 mod manual;
 mod pins;
 mod policy;
@@ -39,6 +40,8 @@ pub enum Command {
     Hook(hook::Hook),
     /// Run an MCP server behind the gate
     Run(run::Run),
+    /// Sign in to a remote server with OAuth
+    Login(login::Login),
     /// Show what the policy would say to a call, without making it
     Check(check::Check),
     /// Write, check, test and publish policies
@@ -101,6 +104,7 @@ impl Command {
             Self::Completions(command) => command.execute(),
             Self::Man => manual::man(),
             Self::Run(command) => command.execute(options),
+            Self::Login(command) => command.execute(options),
             Self::Check(command) => command.execute(options),
             Self::Policy(command) => command.execute(options),
             Self::Approvals(command) => command.execute(options),

@@ -8,19 +8,22 @@ use std::{panic, process};
 
 use callgate_gate::{Config, Home, real_path};
 use callgate_mcp::stdio::{self, Launch, Signals};
-use callgate_mcp::{DEFAULT_MAX_MESSAGE, Setup};
+use callgate_mcp::{DEFAULT_MAX_MESSAGE, Enforcer, Setup};
+use callgate_remote::{Bridge, Endpoint};
 use callgate_store::sha256;
 use clap::Args;
+use url::Url;
 
 use crate::failure::Failure;
 use crate::options::Options;
 use crate::place::{Place, RootFlag};
+use crate::remote_flags::RemoteFlags;
 use crate::server_name::server_name;
 use crate::terminal;
 
 #[derive(Args)]
 pub struct Run {
-    /// The server's name in rules and records [default: its package or script]
+    /// The server's name in rules and records [default: its package, script or host]
     #[arg(long, value_name = "NAME", allow_hyphen_values = true)]
     server: Option<String>,
     #[command(flatten)]
@@ -34,22 +37,38 @@ pub struct Run {
     /// The largest message in either direction, such as 2MiB [default: 64MiB]
     #[arg(long, value_name = "SIZE", env = "CALLGATE_MAX_MESSAGE", value_parser = message_size)]
     max_message: Option<usize>,
+    #[command(flatten)]
+    remote: RemoteFlags,
     /// The server's command line
-    #[arg(last = true, required = true, value_name = "COMMAND")]
+    #[arg(last = true, required_unless_present_any = ["url", "url_env"], value_name = "COMMAND")]
     command: Vec<OsString>,
+}
+
+enum Server {
+    Command(Vec<OsString>),
+    Remote(Endpoint),
 }
 
 impl Run {
     pub fn execute(self, options: &Options) -> Result<(), Failure> {
-        let (program, arguments) = self
-            .command
-            .split_first()
-            .ok_or_else(|| Failure::usage("give the server's command after --"))?;
         let signals = Signals::install()?;
         let config = Config {
             allow_tools: self.allow_tools,
             deny_tools: self.deny_tools,
             ..options.config()?
+        };
+        let (url, max_message) =
+            (self.remote.url()?, self.max_message.unwrap_or(DEFAULT_MAX_MESSAGE));
+        let words: Vec<String> = match &url {
+            Some(url) => vec![identity(url)],
+            None => self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
+        };
+        let host = url.as_ref().and_then(Url::host_str).map(str::to_owned);
+        let server_folders =
+            self.command.iter().skip(1).filter_map(|word| folder(Path::new(word))).collect();
+        let server = match url {
+            Some(url) => Server::Remote(self.remote.endpoint(url, &config.home, max_message)?),
+            None => Server::Command(self.command),
         };
         let Place { cwd, project } = self.roots.place(None, &config.system)?;
         let gate = options.gate(config, &project)?;
@@ -61,41 +80,64 @@ impl Run {
         {
             terminal::warn(&format!("every call will be refused. {fault}"));
         }
-        let words: Vec<String> =
-            self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         let setup = Setup {
             caller,
             agent_from_client: options.agent().is_none(),
             // A name that the user gave is taken to be enough.
             instance: if self.server.is_some() { String::new() } else { words.join("\0") },
             launch: sha256(words.join("\0").as_bytes()).replace("sha256:", ""),
-            server_folders: arguments
-                .iter()
-                .filter_map(|argument| folder(Path::new(argument)))
-                .collect(),
-            server: self.server.unwrap_or_else(|| server_name(&words)),
+            server_folders,
+            server: self.server.or(host).unwrap_or_else(|| server_name(&words)),
             cwd,
             project: Arc::new(project),
             roots_from_client: self.roots.root.is_empty(),
             first_own_id: fastrand::u32(1_000_000_000..2_000_000_000),
         };
         exit_on_panic();
-        let launch = Launch {
-            program,
-            arguments,
-            max_message: self.max_message.unwrap_or(DEFAULT_MAX_MESSAGE),
-            signals,
-        };
-        let code = stdio::run(gate, setup, launch).map_err(|error| {
-            let advice = if error.kind() == ErrorKind::NotFound {
-                "; install it, or give its full path"
-            } else {
-                ""
-            };
-            Failure::usage(format!("cannot start `{}`: {error}{advice}", program.display()))
-        })?;
-        process::exit(code)
+        process::exit(server.proxy(gate, setup, max_message, signals)?)
     }
+}
+
+impl Server {
+    /// Returns the code to exit with.
+    fn proxy(
+        self,
+        gate: impl Enforcer + Send + Sync + 'static,
+        setup: Setup,
+        max_message: usize,
+        signals: Signals,
+    ) -> Result<i32, Failure> {
+        let command = match self {
+            Self::Command(command) => command,
+            Self::Remote(endpoint) => {
+                return Ok(stdio::run_remote(
+                    gate,
+                    setup,
+                    Bridge::open(&endpoint)?,
+                    max_message,
+                    signals,
+                )?);
+            }
+        };
+        let (program, arguments) = command
+            .split_first()
+            .ok_or_else(|| Failure::usage("give the server's command after --"))?;
+        stdio::run(gate, setup, Launch { program, arguments, max_message, signals }).map_err(
+            |error| {
+                let advice = if error.kind() == ErrorKind::NotFound {
+                    "; install it, or give its full path"
+                } else {
+                    ""
+                };
+                Failure::usage(format!("cannot start `{}`: {error}{advice}", program.display()))
+            },
+        )
+    }
+}
+
+/// Tells one remote server from another. It is a digest, since any part of a URL may be a secret.
+fn identity(url: &Url) -> String {
+    sha256(url.as_str().as_bytes())
 }
 
 fn folder(argument: &Path) -> Option<String> {

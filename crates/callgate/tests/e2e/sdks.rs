@@ -35,22 +35,58 @@ pub fn drive(world: &World, client: (&str, &str), command: &[String], calls: &[V
 /// With any `answers`, the client offers elicitation and gives them in turn.
 pub fn drive_answering(
     world: &World,
-    (sdk, era): (&str, &str),
+    client: (&str, &str),
     command: &[String],
     calls: &[Value],
     answers: &[Value],
 ) -> Value {
+    drive_plan(world, client, json!({"command": command, "calls": calls, "answers": answers}))
+}
+
+/// `key`, unless it is empty, is sent as a bearer token.
+pub fn drive_http(
+    world: &World,
+    client: (&str, &str),
+    url: &str,
+    key: &str,
+    calls: &[Value],
+) -> Value {
+    let headers =
+        if key.is_empty() { json!({}) } else { json!({"Authorization": format!("Bearer {key}")}) };
+    drive_plan(
+        world,
+        client,
+        json!({"url": url, "headers": headers, "calls": calls, "answers": []}),
+    )
+}
+
+/// A server with the tools `echo`, `wipe` and `pay`, which runs until the first value is dropped.
+/// `kind` is `ts2` or `python` (both eras), `ts1` (the handshake era) or `sse` (2024-11-05).
+pub fn http_server(world: &World, kind: &str) -> (Proxy, String) {
+    let (program, script) = match kind {
+        "python" => (installed(".tools/venv/bin/python"), "server.py"),
+        _ => ("node".to_owned(), "server.js"),
+    };
+    let mut command = world.program(program);
+    command.args([&installed(&format!("tests/peers/{script}")), kind]);
+    let server = Proxy::start(command);
+    match server.client.next() {
+        Some(url) => (server, url),
+        None => panic!("{kind}: {}", server.wait().err),
+    }
+}
+
+/// See `tests/peers/client.js` for the plan.
+pub fn drive_plan(world: &World, (sdk, era): (&str, &str), mut plan: Value) -> Value {
     let (program, script) = if sdk == "python" {
         (installed(".tools/venv/bin/python"), "client.py")
     } else {
         ("node".to_owned(), "client.js")
     };
-    let plan =
-        json!({"sdk": sdk, "era": era, "command": command, "calls": calls, "answers": answers})
-            .to_string();
+    (plan["sdk"], plan["era"]) = (json!(sdk), json!(era));
     let ran: Ran = world
         .program(program)
-        .args([installed(&format!("tests/peers/{script}")), plan])
+        .args([installed(&format!("tests/peers/{script}")), plan.to_string()])
         .output()
         .unwrap()
         .into();
@@ -150,4 +186,44 @@ fn a_real_task_ends_in_a_result_record_and_refusals_as_errors_are_understood() {
         (world.column("result", "status"), world.column("result", "task")),
         ("ok".into(), "true".into())
     );
+}
+
+/// Each client that can speak to the server gets through `run --url` what it gets directly.
+fn compare_remote(kind: &str) -> Vec<String> {
+    let world = World::new(MIXED);
+    let (_server, url) = http_server(&world, kind);
+    let command = [CALLGATE, "run", "--url", &url].map(String::from);
+    let echo = tool("echo", json!({"text": "één\n😀", "region": " Zürich"}));
+    let calls = [echo, tool("wipe", json!({})), tool("pay", json!({}))];
+    let run = |client| {
+        let mut through = drive(&world, client, &command, &calls);
+        let refusals = through["results"].as_array_mut().unwrap().split_off(1);
+        let outcomes = refusals.iter().map(|result| outcome(&json!({"result": result})));
+        assert_eq!(outcomes.collect::<Vec<_>>(), ["denied", "approval_required"], "{client:?}");
+        assert_eq!(through["results"][0]["content"][0]["text"], "één\n😀", "{client:?} {through}");
+        if kind != "sse" {
+            let mut direct = drive_http(&world, client, &url, "", &calls[..1]);
+            direct["tools"].as_array_mut().unwrap().retain(|tool| tool["name"] != "wipe");
+            assert_eq!(through, direct, "{client:?}");
+        }
+        text(&through["version"])
+    };
+    let versions = CLIENTS.map(run)[1..].to_vec();
+    assert_eq!(world.column("result", "status"), ["ok"; CLIENTS.len()].join(" "));
+    assert_eq!(world.records("decision")[0]["server"], "127.0.0.1");
+    versions
+}
+
+#[test]
+fn remote_servers_answer_as_they_do_directly_in_both_eras() {
+    for kind in ["ts2", "python"] {
+        assert_eq!(compare_remote(kind), ["2025-11-25", "2026-07-28"].repeat(2), "{kind}");
+    }
+}
+
+#[test]
+fn every_client_falls_back_to_a_remote_server_of_the_handshake_era() {
+    for kind in ["ts1", "sse"] {
+        assert_eq!(compare_remote(kind), ["2025-11-25"; 4], "{kind}");
+    }
 }

@@ -102,7 +102,7 @@ fn doctor_finds_every_client_governed_after_setup() {
     let clients = world.json(&["doctor"]);
     let items = clients.iter().flat_map(|client| client["items"].as_array().unwrap());
     assert_eq!(clients.len(), 10);
-    assert_eq!(items.filter(|item| item["state"] == "governed").count(), FILES.len() + 6);
+    assert_eq!(items.filter(|item| item["state"] == "governed").count(), FILES.len() + 7);
 }
 
 #[test]

@@ -2,11 +2,15 @@
 
 mod hooks;
 mod jsonc;
+mod remote;
+mod remote_json;
+mod remote_toml;
 mod servers;
 mod toml;
 
 use std::path::{Path, PathBuf};
 
+use self::remote::{Environment, Pairs, Remote};
 use crate::hook::Dialect;
 
 #[derive(Clone, Debug)]
@@ -39,6 +43,11 @@ pub struct Server {
     pub name: String,
     /// None for a remote server, an extension's, or a command that is no list of words.
     pub command: Option<Vec<String>>,
+    /// That of a remote server, wrapped or not. It may hold the client's placeholders.
+    pub url: Option<String>,
+    pub has_headers: bool,
+    /// Why it cannot be wrapped.
+    pub obstacle: Option<String>,
 }
 
 /// How the installed command lines call Callgate.
@@ -51,8 +60,25 @@ pub struct Invocation<'a> {
     pub agent: &'a str,
 }
 
-/// Gets each server's name and command line, and gives the new one if it is to differ.
-type Change<'a> = dyn FnMut(&str, Option<Vec<String>>) -> Option<Vec<String>> + 'a;
+/// A server as a file has it, whatever the file's format.
+enum Entry {
+    Local {
+        command: Vec<String>,
+        variables: Pairs,
+    },
+    /// With what keeps it from being wrapped, if anything does.
+    Remote(Remote, Option<String>),
+    Other,
+}
+
+enum Edit {
+    Command { old: Vec<String>, new: Vec<String> },
+    WrapRemote(Vec<String>, Environment),
+    UnwrapRemote(Remote),
+}
+
+/// Gets each server's name and entry, and gives an edit if it is to differ.
+type Change<'a> = dyn FnMut(&str, Entry) -> Option<Edit> + 'a;
 
 impl Layout {
     pub fn read(self, text: &str) -> Result<Contents, String> {
@@ -66,8 +92,8 @@ impl Layout {
         is_wanted_project: &dyn Fn(&str) -> bool,
     ) -> Result<Contents, String> {
         let mut contents = Contents::default();
-        let note = |name: &str, command: Option<Vec<String>>| {
-            contents.servers.push(Server { name: name.to_owned(), command });
+        let note = |name: &str, entry: Entry| {
+            contents.servers.push(Server::new(name, entry));
             None
         };
         match self {
@@ -77,22 +103,16 @@ impl Layout {
         Ok(contents)
     }
 
-    /// The text with every local server wrapped and every hook in place or, given None, with all of
+    /// The text with every server wrapped that can be, and every hook in place or, given None, with all of
     /// that taken out. Doing it twice changes nothing more.
     pub fn rewrite(self, text: &str, callgate: Option<&Invocation<'_>>) -> Result<String, String> {
-        let change = |name: &str, command: Option<Vec<String>>| {
-            let command = command?;
-            // A wrapping of the user's own, which has no `--home`, is left as it is.
-            let is_ours =
-                command.iter().take_while(|word| *word != "--").any(|word| word == "--home");
-            let wanted = match (callgate, unwrapped(&command)) {
-                (_, Some(_)) if !is_ours => return None,
-                (None, inner) => inner?.to_vec(),
-                (Some(callgate), inner) => {
-                    callgate.wrapping(name, &command, inner.unwrap_or(&command))
-                }
-            };
-            (wanted != command).then_some(wanted)
+        let change = |name: &str, entry| match entry {
+            Entry::Local { command, variables } => edit_local(name, command, &variables, callgate),
+            Entry::Remote(remote, None) => {
+                let (flags, environment) = remote.flags();
+                Some(Edit::WrapRemote(callgate?.run_line(name, &flags), environment))
+            }
+            Entry::Remote(_, Some(_)) | Entry::Other => None,
         };
         match self {
             Self::Hooks(dialect) => {
@@ -106,7 +126,7 @@ impl Layout {
         self,
         text: &str,
         is_wanted_project: &dyn Fn(&str) -> bool,
-        mut change: impl FnMut(&str, Option<Vec<String>>) -> Option<Vec<String>>,
+        mut change: impl FnMut(&str, Entry) -> Option<Edit>,
     ) -> Result<String, String> {
         match self {
             Self::Servers(key) => jsonc::edit(text, |root| {
@@ -118,10 +138,8 @@ impl Layout {
 }
 
 impl Invocation<'_> {
-    /// Flags of `run` that the user added to an earlier wrapping stay.
-    fn wrapping(&self, name: &str, before: &[String], server: &[String]) -> Vec<String> {
-        let earlier =
-            before.get(2..before.len().saturating_sub(server.len() + 1)).unwrap_or_default();
+    /// Of the `earlier` flags of `run`, those stay that the user added or that name a remote server.
+    fn run_line(&self, name: &str, earlier: &[String]) -> Vec<String> {
         let (mut added, mut words) = (Vec::new(), earlier.iter());
         while let Some(word) = words.next() {
             match word.as_str() {
@@ -135,18 +153,83 @@ impl Invocation<'_> {
         }
         let start =
             [self.program, "run", "--server", name, "--agent", self.agent].map(str::to_owned);
-        [&start[..], self.flags, &added, &["--".to_owned()], server].concat()
+        [&start[..], self.flags, &added].concat()
     }
 }
 
 impl Server {
+    fn new(name: &str, entry: Entry) -> Self {
+        let (command, remote, obstacle) = match entry {
+            Entry::Local { command, variables } => {
+                let remote =
+                    is_gated_remote(&command).then(|| Remote::behind(&command, &variables));
+                (Some(command), remote.flatten(), None)
+            }
+            Entry::Remote(remote, obstacle) => (None, Some(remote), obstacle),
+            Entry::Other => {
+                let why = "it is an extension's, or its `command` and `args` are not plain words";
+                (None, None, Some(why.to_owned()))
+            }
+        };
+        let has_headers = remote.as_ref().is_some_and(Remote::has_headers);
+        Self { name: name.to_owned(), command, url: remote.map(|it| it.url), has_headers, obstacle }
+    }
+
     pub fn is_wrapped(&self) -> bool {
-        self.command.as_deref().and_then(unwrapped).is_some()
+        self.command.as_deref().is_some_and(is_gated)
     }
 }
 
+/// Whether the command line runs a server, local or remote, behind the gate.
+pub fn is_gated(command: &[String]) -> bool {
+    unwrapped(command).is_some() || is_gated_remote(command)
+}
+
+/// A gated command line, with `stand_in` in the place of its server.
+pub fn with_server(command: &[String], stand_in: &[String]) -> Vec<String> {
+    let gate = command.split(|word| word == "--").next().unwrap_or_default();
+    [&remote::split_flags(gate).0[..], &["--".to_owned()], stand_in].concat()
+}
+
+/// A wrapping of the user's own is left as it is. It has no `--home` or, if remote, no mark.
+fn edit_local(
+    name: &str,
+    old: Vec<String>,
+    variables: &Pairs,
+    callgate: Option<&Invocation<'_>>,
+) -> Option<Edit> {
+    let new = if is_gated_remote(&old) {
+        let remote = Remote::behind(&old, variables).filter(|remote| !remote.form.is_empty())?;
+        let Some(callgate) = callgate else { return Some(Edit::UnwrapRemote(remote)) };
+        callgate.run_line(name, old.get(2..)?)
+    } else {
+        let server = unwrapped(&old);
+        let earlier =
+            server.and_then(|it| old.get(2..old.len() - it.len() - 1)).unwrap_or_default();
+        if server.is_some() && !old.iter().take_while(|it| *it != "--").any(|it| it == "--home") {
+            return None;
+        }
+        match callgate {
+            Some(callgate) => {
+                [&callgate.run_line(name, earlier)[..], &["--".to_owned()], server.unwrap_or(&old)]
+                    .concat()
+            }
+            None => server?.to_vec(),
+        }
+    };
+    (new != old).then_some(Edit::Command { old, new })
+}
+
+fn is_gated_remote(command: &[String]) -> bool {
+    let has = |word: &str| command.iter().any(|it| it == word);
+    command.first().is_some_and(|program| is_callgate(program))
+        && has("run")
+        && !has("--")
+        && remote::split_flags(command).1.iter().any(|(flag, _)| flag.starts_with("--url"))
+}
+
 /// The server's own command line, if this one runs it behind the gate.
-pub fn unwrapped(command: &[String]) -> Option<&[String]> {
+fn unwrapped(command: &[String]) -> Option<&[String]> {
     let end = command.iter().position(|word| word == "--")?;
     let (gate, server) = command.split_at_checked(end + 1)?;
     (is_callgate(gate.first()?) && gate.iter().any(|word| word == "run") && !server.is_empty())

@@ -3,7 +3,8 @@
 use jsonc_parser::cst::{CstArray, CstInputValue, CstObject, CstRootNode};
 
 use super::jsonc::{member, members, text};
-use super::{Change, common_tail};
+use super::remote_json::{self, Local};
+use super::{Change, Edit, Entry, common_tail};
 
 pub(super) fn rewrite(
     root: &CstRootNode,
@@ -25,9 +26,20 @@ pub(super) fn rewrite(
             // Zed's older form has an object with a `path`.
             let (entry, program_key) =
                 entry.object_value("command").map_or((entry, "command"), |inner| (inner, "path"));
-            let old = command_line(&entry, program_key);
-            if let (Some(new), Some(old)) = (change(&name, old.clone()), old) {
-                put(&entry, program_key, &old, &new);
+            let local = Local::of(key);
+            let found = match (command_line(&entry, program_key), remote_json::read(&entry, local))
+            {
+                (Some(command), _) => Entry::Local { command, variables: local.variables(&entry) },
+                (None, Some((remote, obstacle))) => Entry::Remote(remote, obstacle),
+                (None, None) => Entry::Other,
+            };
+            match change(&name, found) {
+                Some(Edit::Command { old, new }) => put(&entry, program_key, &old, &new),
+                Some(Edit::WrapRemote(command, environment)) => {
+                    remote_json::wrap(&entry, local, &command, environment)
+                }
+                Some(Edit::UnwrapRemote(remote)) => remote_json::unwrap(&entry, local, remote),
+                None => {}
             }
         }
     }

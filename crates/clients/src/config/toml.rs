@@ -2,7 +2,7 @@
 
 use toml_edit::{Array, DocumentMut, Item, TableLike, Value};
 
-use super::{Change, common_tail};
+use super::{Change, Edit, Entry, common_tail, remote_toml};
 
 pub(super) fn rewrite(text: &str, change: &mut Change<'_>) -> Result<String, String> {
     let mut document: DocumentMut = text.parse().map_err(|error: toml_edit::TomlError| {
@@ -12,11 +12,23 @@ pub(super) fn rewrite(text: &str, change: &mut Change<'_>) -> Result<String, Str
     let servers = document.as_table_mut().get_mut("mcp_servers").and_then(Item::as_table_like_mut);
     for (name, entry) in servers.into_iter().flat_map(|servers| servers.iter_mut()) {
         let Some(entry) = entry.as_table_like_mut() else { continue };
-        let old = command_line(entry);
-        if let (Some(new), Some(old)) = (change(name.get(), old.clone()), old) {
-            put(entry, &old, &new);
-            is_changed = true;
+        let found = match (command_line(entry), remote_toml::read(entry)) {
+            (Some(command), _) => Entry::Local {
+                command,
+                variables: remote_toml::pairs(entry, "env").unwrap_or_default(),
+            },
+            (None, Some((remote, obstacle))) => Entry::Remote(remote, obstacle),
+            (None, None) => Entry::Other,
+        };
+        match change(name.get(), found) {
+            Some(Edit::Command { old, new }) => put(entry, &old, &new),
+            Some(Edit::WrapRemote(command, environment)) => {
+                remote_toml::wrap(entry, &command, environment)
+            }
+            Some(Edit::UnwrapRemote(remote)) => remote_toml::unwrap(entry, remote),
+            None => continue,
         }
+        is_changed = true;
     }
     if !is_changed {
         return Ok(text.to_owned());

@@ -28,7 +28,7 @@ pub(crate) struct LivePolicy {
     flags: Option<Arc<Layer>>,
     /// What the guard protects besides the policy files that were loaded.
     own_files: Vec<PathBuf>,
-    secrets: [PathBuf; 2],
+    secrets: [PathBuf; 3],
     current: Option<(Project, Arc<Version>)>,
 }
 
@@ -71,7 +71,7 @@ impl LivePolicy {
                 ])
                 .chain(running_program())
                 .collect(),
-            secrets: [config.home.key(), config.home.webhook_secret()],
+            secrets: [config.home.key(), config.home.webhook_secret(), config.home.tokens()],
             current: None,
         }
     }

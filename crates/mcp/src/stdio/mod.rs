@@ -1,8 +1,9 @@
-//! The stdio transport: the client is on our standard streams, and the server is our child.
+//! The stdio transport: the client is on our standard streams, and the server is our child or a remote one.
 
 mod child;
 mod outlet;
 mod pipe;
+mod remote;
 mod signals;
 mod supervisor;
 mod survey;
@@ -12,7 +13,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::process::ExitStatus;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Sender};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -21,6 +22,7 @@ use callgate_policy::Caller;
 
 pub use self::child::{Family, spawn_command};
 use self::outlet::Outlet;
+pub use self::remote::{Remote, run_remote};
 pub use self::signals::Signals;
 use self::supervisor::Supervisor;
 pub use self::survey::list_tools;
@@ -65,35 +67,47 @@ pub fn run<G: Enforcer + Send + Sync + 'static>(
     setup: Setup,
     launch: Launch<'_>,
 ) -> io::Result<i32> {
-    let (from_client, to_client) = (pipe::duplicate(io::stdin())?, pipe::duplicate(io::stdout())?);
     let (mut server, family) = child::spawn(launch.program, launch.arguments)?;
     let (input, output) =
         server.stdin.take().zip(server.stdout.take()).ok_or(ErrorKind::BrokenPipe)?;
     let (to_server, from_server) = (pipe::duplicate(input)?, pipe::duplicate(output)?);
 
-    let (events, inbox) = mpsc::channel();
-    let nonblocking = pipe::make_nonblocking(&to_server);
-    let proxy = Arc::new(Proxy {
-        gate,
-        caller: setup.caller.clone(),
-        connection: Mutex::new(Connection::new(setup)),
-        to_client: Arc::new(Outlet::new(to_client, false)),
-        to_server: Arc::new(Outlet::new(to_server, nonblocking)),
-        noise: Arc::new(Outlet::new(pipe::duplicate(io::stderr())?, false)),
-        results_due: AtomicBool::new(false),
-        events,
-    });
     let Launch { max_message, signals, .. } = launch;
-    proxy.spawn(move |proxy| proxy.read_client(&from_client, max_message))?;
+    let (proxy, inbox) = Proxy::start(gate, setup, to_server, max_message)?;
     proxy.spawn(move |proxy| proxy.read_server(&from_server, max_message))?;
     // An exit or a signal keeps until these threads look, so a first request need not wait for them.
     thread::sleep(Duration::from_millis(3));
     proxy.spawn(move |proxy| proxy.tell(Event::ServerExited(server.wait().ok())))?;
     proxy.spawn(move |proxy| signals.forward(|signal| proxy.tell(Event::Signal(signal))))?;
-    Ok(Supervisor::new(&proxy, inbox).run(family))
+    Ok(Supervisor::new(&proxy, inbox).run(move || family.ask_to_stop()))
 }
 
 impl<G: Enforcer + Send + Sync + 'static> Proxy<G> {
+    /// Starts to read the client.
+    fn start(
+        gate: G,
+        setup: Setup,
+        to_server: File,
+        max_message: usize,
+    ) -> io::Result<(Arc<Self>, Receiver<Event>)> {
+        let (from_client, to_client) =
+            (pipe::duplicate(io::stdin())?, pipe::duplicate(io::stdout())?);
+        let (events, inbox) = mpsc::channel();
+        let nonblocking = pipe::make_nonblocking(&to_server);
+        let proxy = Arc::new(Self {
+            gate,
+            caller: setup.caller.clone(),
+            connection: Mutex::new(Connection::new(setup)),
+            to_client: Arc::new(Outlet::new(to_client, false)),
+            to_server: Arc::new(Outlet::new(to_server, nonblocking)),
+            noise: Arc::new(Outlet::new(pipe::duplicate(io::stderr())?, false)),
+            results_due: AtomicBool::new(false),
+            events,
+        });
+        proxy.spawn(move |proxy| proxy.read_client(&from_client, max_message))?;
+        Ok((proxy, inbox))
+    }
+
     fn spawn(self: &Arc<Self>, work: impl FnOnce(&Self) + Send + 'static) -> io::Result<()> {
         let proxy = self.clone();
         thread::Builder::new().stack_size(STACK).spawn(move || work(&proxy)).map(drop)
@@ -122,16 +136,18 @@ impl<G: Enforcer + Send + Sync + 'static> Proxy<G> {
     }
 
     fn read_server(&self, pipe: &File, max_message: usize) {
-        read_frames(pipe, max_message, |frame| {
-            self.drive(|connection| connection.handle_server(frame, Instant::now(), &self.gate));
-            self.to_server.nudge();
-            self.to_client.flush();
-            if self.to_client.is_closed() {
-                self.tell(Event::ClientClosed);
-            }
-            while !self.to_client.has_room(Duration::from_secs(60)) {}
-        });
+        read_frames(pipe, max_message, |frame| self.take_from_server(frame));
         self.tell(Event::ServerClosed);
+    }
+
+    fn take_from_server(&self, frame: Frame) {
+        self.drive(|connection| connection.handle_server(frame, Instant::now(), &self.gate));
+        self.to_server.nudge();
+        self.to_client.flush();
+        if self.to_client.is_closed() {
+            self.tell(Event::ClientClosed);
+        }
+        while !self.to_client.has_room(Duration::from_secs(60)) {}
     }
 
     /// Lines are queued while the connection is locked, which keeps their order, and written after.

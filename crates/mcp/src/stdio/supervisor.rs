@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use super::child::Family;
 use super::{Event, Proxy};
 use crate::Enforcer;
 
@@ -47,7 +46,8 @@ impl<'a, G: Enforcer + Send + Sync + 'static> Supervisor<'a, G> {
         }
     }
 
-    pub fn run(mut self, family: Family) -> i32 {
+    /// Dropping `ask_to_stop` ends the server by force.
+    pub fn run(mut self, ask_to_stop: impl Fn()) -> i32 {
         self.serve();
         let server_left_first = !self.client_closed && self.signal.is_none();
         self.proxy.drive(|connection| connection.handle_client_closed());
@@ -61,9 +61,9 @@ impl<'a, G: Enforcer + Send + Sync + 'static> Supervisor<'a, G> {
         let status = self.status;
         let cuts_short =
             status.is_none() && self.proxy.drive(|connection| connection.awaits_server());
-        family.ask_to_stop();
+        ask_to_stop();
         self.wait(GRACE_AFTER_TERM, |this| this.server_exited && this.server_closed);
-        drop(family);
+        drop(ask_to_stop);
         self.deliver_last_output(if cuts_short && !server_left_first { ENDED } else { STOPPED });
         self.proxy.noise.is_idle(4 * BEAT);
         self.proxy.gate.close();

@@ -95,6 +95,13 @@ impl PathPattern {
         }
     }
 
+    /// With all that lies in it, if it is a folder.
+    pub fn and_beneath(mut self) -> Self {
+        self.exact.push(Segment::AnyDepth);
+        self.folded.push(Segment::AnyDepth);
+        self
+    }
+
     /// Whether it names nothing in particular, as `/**` does.
     pub fn is_catch_all(&self) -> bool {
         self.exact.iter().all(|segment| matches!(segment, Segment::AnyDepth))

@@ -28,7 +28,7 @@ pub(super) struct Saved {
 
 impl TokenFile {
     pub fn new(home: &Home, server: &Url) -> Self {
-        let folder = home.folder.join("tokens");
+        let folder = home.tokens();
         let name = sha256(server.as_str().as_bytes()).replace("sha256:", "");
         Self { path: folder.join(name).with_extension("json"), folder }
     }
@@ -43,6 +43,14 @@ impl TokenFile {
         file.write_all(&serde_json::to_vec(saved)?)?;
         file.as_file().sync_all()?;
         file.persist(&self.path).map(drop).map_err(|failure| failure.error)
+    }
+
+    /// Returns whether it was there.
+    pub fn remove(&self) -> io::Result<bool> {
+        match fs::remove_file(&self.path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+            removed => removed.map(|()| true),
+        }
     }
 
     /// A refresh token may be good for one use, so only one process at a time may spend it.

@@ -1,11 +1,14 @@
 //! Signing in to a server with OAuth. The protocol is rmcp's; the files and the redirect are ours.
 
 mod file;
+mod login;
+mod redirect;
 mod tokens;
 
 use rmcp::transport::auth::{AuthError, AuthorizationManager};
 use url::Url;
 
+pub use self::login::{Login, LoginError, logout};
 pub(crate) use self::tokens::Tokens;
 use crate::http::{http_client, install_crypto, is_loopback};
 

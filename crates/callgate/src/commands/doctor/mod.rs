@@ -113,11 +113,17 @@ fn examine(client: Client, files: &[(File, &str)], cwd: &str) -> Vec<Item> {
             }
         };
         for server in &contents.servers {
-            items.push(item("server", &server.name, match &server.command {
-                Some(command) if server.is_wrapped() => probe::server(command, cwd).explain(&setup),
-                Some(_) => (State::Ungated, setup.clone()),
-                None => (State::Remote, "It is remote, an extension's, or its `command` and `args` are not plain words, so it cannot be wrapped. Only a hook can see its calls.".to_owned()),
-            }));
+            let finding = match (&server.command, &server.obstacle) {
+                (Some(command), _) if server.is_wrapped() => {
+                    probe::server(command, cwd).explain(&setup)
+                }
+                (_, None) => (State::Ungated, setup.clone()),
+                (_, Some(obstacle)) => (
+                    State::Remote,
+                    format!("It cannot be wrapped: {obstacle}. Only a hook can see its calls."),
+                ),
+            };
+            items.push(item("server", &server.name, finding));
         }
         let Layout::Hooks(dialect) = layout else { continue };
         let finding = match (contents.disabling, contents.hooks.first(), contents.unhooked.first())

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use callgate_clients::config::unwrapped;
+use callgate_clients::config::with_server;
 use callgate_clients::hook::Dialect;
 use callgate_gate::native_path;
 use callgate_policy::PROBE;
@@ -21,16 +21,14 @@ pub enum Probed {
     Failed(String),
 }
 
-/// The real server is not started. A built-in one that does nothing stands in for it.
+/// The real server is neither started nor reached. A built-in one that does nothing stands in for it.
 pub fn server(command: &[String], cwd: &str) -> Probed {
-    let own = command.len() - unwrapped(command).map_or(0, <[String]>::len);
     let call =
         json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": PROBE}});
-    match (command.get(..own), env::current_exe()) {
-        (Some(gate), Ok(stand_in)) => {
-            let words =
-                [gate, &[stand_in.display().to_string(), "demo-server".to_owned()]].concat();
-            run(&words, &format!("{call}\n"), cwd)
+    match env::current_exe() {
+        Ok(own) => {
+            let stand_in = [own.display().to_string(), "demo-server".to_owned()];
+            run(&with_server(command, &stand_in), &format!("{call}\n"), cwd)
         }
         _ => Probed::Failed("this program cannot find itself".to_owned()),
     }

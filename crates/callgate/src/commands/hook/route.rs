@@ -1,7 +1,7 @@
 //! Finds the server of a tool that a hook sees, and whether a proxy will judge the call instead.
 
 use callgate_clients::Folders;
-use callgate_clients::config::{Layout, Server, unwrapped};
+use callgate_clients::config::{Layout, Server, is_gated};
 use callgate_clients::hook::{Dialect, Tool};
 use callgate_gate::{Config, native_path};
 use callgate_policy::{BUILT_IN, fold, with_slashes};
@@ -29,7 +29,7 @@ pub fn route(
     let (server, name, is_wrapped) = match tool {
         Tool::BuiltIn(name) => return Some((BUILT_IN.to_owned(), name.clone())),
         Tool::Mcp { server, name, launch: Some(launch) } => {
-            (server.clone(), name.as_str(), unwrapped(launch).is_some())
+            (server.clone(), name.as_str(), is_gated(launch))
         }
         Tool::Mcp { server: Some(server), name, .. } => {
             let (server, is_wrapped) =

@@ -4,6 +4,7 @@ mod journal;
 mod plan;
 mod program;
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use callgate_clients::Client;
@@ -80,6 +81,10 @@ impl Setup {
             }
         }
         changes.iter().try_for_each(|change| show(change, options.json))?;
+        if !self.undo {
+            let remarks: BTreeSet<String> = targets.iter().flat_map(Target::remarks).collect();
+            remarks.iter().for_each(terminal::note);
+        }
         if !changes.is_empty() && !self.dry_run {
             self.confirm(changes.len())?;
             if !self.undo {

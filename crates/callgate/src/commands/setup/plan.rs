@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use callgate_clients::config::{File, Invocation, Layout};
+use callgate_clients::config::{File, Invocation, Layout, Server};
 use callgate_clients::{Client, Folders};
 use callgate_gate::{System, native_path};
 
@@ -28,6 +28,26 @@ pub struct Change<'a> {
 impl Target {
     pub fn clients(&self) -> impl Iterator<Item = Client> {
         Client::ALL.into_iter().filter(|client| self.uses.iter().any(|(user, _)| user == client))
+    }
+
+    /// What the user should know of the remote servers that are not wrapped yet.
+    pub fn remarks(&self) -> Vec<String> {
+        let text = read_if_present(&self.path).ok().flatten().unwrap_or_default();
+        let contents = self.uses.iter().filter_map(|(_, layout)| layout.read(&text).ok());
+        let servers =
+            contents.flat_map(|it| it.servers).filter(|it| it.url.is_some() && !it.is_wrapped());
+        let remark = |Server { name, obstacle, has_headers, .. }| match obstacle {
+            Some(obstacle) => Some(format!(
+                "The server {name} in {} is left alone: {obstacle}.",
+                self.path.display()
+            )),
+            None if has_headers => None,
+            None => Some(format!(
+                "If the server {name} asks you to sign in, run `callgate login {}`; the client's own sign-in does not carry over.",
+                shlex::try_quote(&name).unwrap_or_default()
+            )),
+        };
+        servers.filter_map(remark).collect()
     }
 }
 
