@@ -31,6 +31,15 @@ pub enum StoreError {
     Missing(PathBuf),
     #[error("the store failed ({0}); check that its disk is not full, read-only or faulty")]
     Failed(String),
+    #[error("PostgreSQL cannot be reached ({0}); check that it runs where --store says")]
+    Unreachable(String),
+    #[error(
+        "PostgreSQL refused ({0}); check the user and database in --store, and the server's log"
+    )]
+    Refused(String),
+    /// With the cause and what to do.
+    #[error("PostgreSQL cannot be used: {0}")]
+    Misconfigured(String),
 }
 
 impl From<rusqlite::Error> for StoreError {

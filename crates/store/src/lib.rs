@@ -1,24 +1,31 @@
 //! Callgate's durable state: the hash-chained ledger, requests, grants, sessions, counters, and what
 //! it remembers of policies and tools.
 //!
-//! Every change goes through [`Store::write`], which holds one lock across all processes. When it
-//! returns `Ok`, the change survives the death of the process.
+//! Every change goes through [`Store::write`], which holds a lock across all processes. When it
+//! returns `Ok`, the change survives the death of the process. The rules and the `rows` are shared by
+//! `sqlite` and `postgres`, which each connect, lock and migrate in their own way.
 
 mod chain;
 mod consent;
+mod copy;
 mod error;
 mod grant;
 mod label;
 mod location;
 mod pin;
+mod postgres;
 mod record;
 mod request;
+mod rows;
 mod session;
+mod sql;
 mod sqlite;
+mod store;
 mod sweep;
 
 pub use chain::{Break, Entry, Fault, Verifier, sha256};
 pub use consent::{Need, Person, Terms, Unqualified};
+pub use copy::{Copied, CopyError};
 pub use error::StoreError;
 pub use grant::{Cover, Grant, KeyScope, Life, Right, Scope, TokenScope};
 pub use label::Label;
@@ -26,8 +33,7 @@ pub use location::Location;
 pub use pin::{Change, Pin, PinKey, Pinned, essence};
 pub use record::{Field, Object, Record, seq_of_id};
 pub use request::{Answer, AnswerError, Answered, Details, Request, State};
+pub use rows::{Counter, Order, Published, Reader, Receipt, Transaction};
 pub use session::{Pause, Session, Streak, UnreadableWorkflow, WorkflowRun};
-pub use sqlite::{
-    Clock, Counter, Order, Published, Reader, Receipt, Store, Transaction, create_private_folder,
-    private_file,
-};
+pub use sqlite::{create_private_folder, private_file};
+pub use store::{Clock, Store};

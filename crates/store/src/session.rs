@@ -80,7 +80,7 @@ impl Session {
 impl Reader<'_> {
     /// The sessions that have ended, or whose workflows have. A paused one does not age.
     pub(crate) fn lapsed_sessions(&self) -> Result<Vec<Session>, StoreError> {
-        let mut sessions = self.sessions()?;
+        let mut sessions = self.sessions_that_may_lapse(IDLE)?;
         sessions.retain(|session| session.lapses(self.now()) != (false, false));
         let pauses = if sessions.is_empty() { Vec::new() } else { self.pauses()? };
         sessions.retain(|session| !pauses.iter().any(|pause| pause.holds(&session.id)));
@@ -155,6 +155,7 @@ impl Transaction<'_> {
             return Ok(false);
         }
         let now = self.now();
+        self.save_sessions()?;
         for Session { id, .. } in self.sessions()? {
             if session.is_none_or(|own| own == id)
                 && let Some(resumed) = self.session_mut(&id)?
@@ -216,6 +217,7 @@ impl Transaction<'_> {
     }
 
     pub(crate) fn end_lapsed_sessions(&mut self) -> Result<(), StoreError> {
+        self.save_sessions()?;
         for session in self.lapsed_sessions()? {
             self.end_workflow(&session.id, "idle", &Person::callgate())?;
             if session.lapses(self.now()).1 {

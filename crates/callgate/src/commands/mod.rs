@@ -19,6 +19,7 @@ mod policy;
 mod run;
 mod sessions;
 mod setup;
+mod store;
 mod token;
 mod why;
 mod workflow;
@@ -85,6 +86,9 @@ pub enum Command {
     /// Export or verify the ledger
     #[command(subcommand)]
     Audit(audit::Audit),
+    /// Move the store to PostgreSQL
+    #[command(subcommand)]
+    Store(store::Store),
     /// Watch the gate at work, in a temporary home
     Demo,
     /// Print completions for a shell
@@ -124,6 +128,7 @@ impl Command {
             Self::Log(command) => command.execute(options),
             Self::Why(command) => command.execute(options),
             Self::Audit(command) => command.execute(options),
+            Self::Store(command) => command.execute(options),
             Self::Demo => demo::execute(),
             Self::DemoServer => demo::serve(),
         }

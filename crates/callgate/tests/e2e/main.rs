@@ -29,6 +29,8 @@ mod notifications;
 mod packages;
 mod pins;
 mod policy_files;
+#[path = "../../../../tests/support/postgres.rs"]
+mod postgres;
 mod processes;
 mod projects;
 mod schema;
@@ -37,5 +39,6 @@ mod secrets;
 mod sessions;
 mod setup;
 mod store_faults;
+mod store_move;
 mod support;
 mod transport;

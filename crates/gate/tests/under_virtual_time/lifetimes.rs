@@ -7,7 +7,7 @@ use callgate_gate::{ClientReply, Handover, Status};
 use callgate_policy::Caller;
 use callgate_store::{Order, Person, WorkflowRun};
 
-use crate::rig::{Rig, outcome};
+use crate::rig::{Database, Rig, on_both_stores, outcome};
 
 fn try_as(rig: &Rig, caller: &Caller, tool: &str) -> &'static str {
     outcome(&rig.call(0, caller, (tool, "{}"), None, Status::Ok))
@@ -27,10 +27,11 @@ fn count_records(rig: &mut Rig, text: &str) -> usize {
     count
 }
 
-#[test]
-fn a_workflow_ends_when_idle_but_not_while_paused_or_refusing() {
-    let mut rig =
-        Rig::new("workflow = [{ name = 'w', states = [{ name = 'a', tools = 'read' }] }]");
+fn a_workflow_ends_when_idle_but_not_while_paused_or_refusing(database: &Database) {
+    let mut rig = Rig::new(
+        database,
+        "workflow = [{ name = 'w', states = [{ name = 'a', tools = 'read' }] }]",
+    );
     let (by, idle) = (Person::named("lead"), Duration::from_secs(3 * 3600));
     let run = WorkflowRun { name: "w".into(), state: "a".into(), idle, entered: 0 };
     rig.write(|store| {
@@ -52,9 +53,8 @@ fn a_workflow_ends_when_idle_but_not_while_paused_or_refusing() {
     assert_eq!(count_records(&mut rig, r#""event":"idle""#), 1);
 }
 
-#[test]
-fn a_run_outlasts_its_sessions_and_a_session_stands_in_for_a_missing_run() {
-    let rig = Rig::new("limit = [{ max = 1, per = 'run' }]");
+fn a_run_outlasts_its_sessions_and_a_session_stands_in_for_a_missing_run(database: &Database) {
+    let rig = Rig::new(database, "limit = [{ max = 1, per = 'run' }]");
     let in_run = |session| Caller { run: Some("nightly".into()), ..Caller::new("bot", session) };
     assert_eq!(
         [try_as(&rig, &in_run("a"), "t"), try_as(&rig, &in_run("b"), "t")],
@@ -68,9 +68,8 @@ fn a_run_outlasts_its_sessions_and_a_session_stands_in_for_a_missing_run() {
     );
 }
 
-#[test]
-fn a_clock_that_is_set_back_frees_nothing() {
-    let rig = Rig::new("limit = [{ max = 2, per = '1m' }]");
+fn a_clock_that_is_set_back_frees_nothing(database: &Database) {
+    let rig = Rig::new(database, "limit = [{ max = 2, per = '1m' }]");
     rig.wait(1000);
     assert_eq!(try_tool(&rig, "t"), "allowed");
     rig.wait(-500);
@@ -79,9 +78,8 @@ fn a_clock_that_is_set_back_frees_nothing() {
     assert_eq!(try_tool(&rig, "t"), "allowed");
 }
 
-#[test]
-fn a_delegation_ends_no_later_than_its_parent() {
-    let rig = Rig::new("");
+fn a_delegation_ends_no_later_than_its_parent(database: &Database) {
+    let rig = Rig::new(database, "");
     let hand = |from: &Caller, to: &str, seconds| {
         let handover = Handover {
             to: to.into(),
@@ -99,15 +97,16 @@ fn a_delegation_ends_no_later_than_its_parent() {
     assert_eq!(try_as(&rig, &helper, "t"), "denied");
 }
 
-#[test]
-fn a_decline_is_a_persons_only_if_they_had_time_to_read_and_a_late_yes_is_none() {
+fn a_decline_is_a_persons_only_if_they_had_time_to_read_and_a_late_yes_is_none(
+    database: &Database,
+) {
     for (seconds, reply, then) in [
         (0, ClientReply::Declined, "approval_required"),
         (1, ClientReply::Declined, "denied"),
         (899, ClientReply::Yes { for_session: false }, "allowed"),
         (900, ClientReply::Yes { for_session: false }, "approval_required"),
     ] {
-        let rig = Rig::new("rule = [{ decision = 'ask', tool = 'pay' }]");
+        let rig = Rig::new(database, "rule = [{ decision = 'ask', tool = 'pay' }]");
         let refusal =
             rig.call(0, &Caller::new("bot", "s"), ("pay", "{}"), None, Status::Ok).unwrap();
         let question = rig.gates[0].client_question("local", &refusal.approval.unwrap()).unwrap();
@@ -117,9 +116,8 @@ fn a_decline_is_a_persons_only_if_they_had_time_to_read_and_a_late_yes_is_none()
     }
 }
 
-#[test]
-fn a_call_is_held_only_for_ten_seconds_after_an_inbox_checked_in() {
-    let mut rig = Rig::new("rule = [{ decision = 'ask', tool = 'pay' }]");
+fn a_call_is_held_only_for_ten_seconds_after_an_inbox_checked_in(database: &Database) {
+    let mut rig = Rig::new(database, "rule = [{ decision = 'ask', tool = 'pay' }]");
     rig.wait(1000);
     let hold = |rig: &Rig| {
         let refusal = rig.call(0, &Caller::new("bot", "s"), ("pay", "{}"), None, Status::Ok);
@@ -132,3 +130,12 @@ fn a_call_is_held_only_for_ten_seconds_after_an_inbox_checked_in() {
     rig.wait(1);
     assert_eq!(hold(&rig), 0);
 }
+
+on_both_stores!(
+    a_workflow_ends_when_idle_but_not_while_paused_or_refusing,
+    a_run_outlasts_its_sessions_and_a_session_stands_in_for_a_missing_run,
+    a_clock_that_is_set_back_frees_nothing,
+    a_delegation_ends_no_later_than_its_parent,
+    a_decline_is_a_persons_only_if_they_had_time_to_read_and_a_late_yes_is_none,
+    a_call_is_held_only_for_ten_seconds_after_an_inbox_checked_in
+);

@@ -1,7 +1,9 @@
-//! Real gates on a real store, under a clock of the test's own.
+//! Real gates on each real store, under a clock of the test's own.
 
 #![allow(clippy::unwrap_used, clippy::indexing_slicing, reason = "a test fails by panicking")]
 
 mod lifetimes;
 mod model;
+#[path = "../../../../tests/support/postgres.rs"]
+mod postgres;
 mod rig;

@@ -11,7 +11,7 @@ use callgate_policy::Caller;
 use callgate_store::{Answer, Life, Order, Person, TokenScope, Verifier};
 use fastrand::Rng;
 
-use crate::rig::{Rig, outcome};
+use crate::rig::{Database, Rig, on_both_stores, outcome};
 
 const STEPS: usize = 500;
 const RATE: usize = 4;
@@ -340,14 +340,13 @@ impl Trial {
     }
 }
 
-#[test]
-fn the_gate_decides_as_the_model_does() {
+fn the_gate_decides_as_the_model_does(database: &Database) {
     let seeds = std::env::var("MODEL_SEEDS").map_or(8, |count| count.parse().unwrap());
     let mut seen: BTreeMap<String, usize> = BTreeMap::new();
     for seed in 0..seeds {
         println!("seed {seed}");
         let last = Call { agent: "one", session: "s1", tool: "read", n: 0 };
-        let (rig, rng) = (Rig::new(&policy("ask")), Rng::with_seed(seed));
+        let (rig, rng) = (Rig::new(database, &policy("ask")), Rng::with_seed(seed));
         let mut trial = Trial { rig, model: Model::default(), rng, last, tokens: Vec::new() };
         (0..STEPS)
             .filter_map(|_| trial.step())
@@ -362,3 +361,5 @@ fn the_gate_decides_as_the_model_does() {
     println!("{seen:?}");
     assert!(seen.len() == 10 && seen.values().all(|count| *count >= 10), "a path is hardly tried");
 }
+
+on_both_stores!(the_gate_decides_as_the_model_does);

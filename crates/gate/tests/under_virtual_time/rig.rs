@@ -4,8 +4,16 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use callgate_gate::{Admission, Completion, Config, Gate, Home, Refusal, Status};
 use callgate_json::Document;
 use callgate_policy::{Action, Call, Caller, Project};
-use callgate_store::{Store, StoreError, Transaction};
+use callgate_store::{Location, Store, StoreError, Transaction};
 use jiff::Timestamp;
+
+use crate::postgres::Postgres;
+
+/// Where each rig gets an empty store.
+pub enum Database {
+    Sqlite,
+    Postgres(Postgres),
+}
 
 pub struct Rig {
     _folder: tempfile::TempDir,
@@ -17,15 +25,18 @@ pub struct Rig {
 }
 
 impl Rig {
-    pub fn new(policy: &str) -> Self {
+    pub fn new(database: &Database, policy: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let seconds = Arc::new(AtomicI64::new(0));
         let clock = seconds.clone();
-        let config = Config {
+        let mut config = Config {
             organisation_policy: folder.path().join("none.toml"),
             clock: Arc::new(move || Timestamp::from_second(clock.load(Ordering::SeqCst)).unwrap()),
             ..Config::new(Home { folder: folder.path().to_owned() })
         };
+        if let Database::Postgres(server) = database {
+            config.store = Location::Postgres(server.new_database());
+        }
         write_policy(&config, policy);
         let gates =
             [(); 2].map(|()| Gate::open(config.clone(), None, &Project::default()).unwrap());
@@ -75,6 +86,26 @@ impl Rig {
         }
     }
 }
+
+/// Makes two tests of each function that takes a [`Database`].
+macro_rules! on_both_stores {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            use crate::rig::Database;
+
+            #[test]
+            fn sqlite() {
+                super::$test(&Database::Sqlite);
+            }
+
+            #[test]
+            fn postgres() {
+                super::$test(&Database::Postgres(crate::postgres::Postgres::start()));
+            }
+        }
+    )+};
+}
+pub(crate) use on_both_stores;
 
 pub fn outcome(refusal: &Option<Refusal>) -> &'static str {
     refusal.as_ref().map_or("allowed", |refusal| refusal.outcome.as_str())

@@ -1,36 +1,21 @@
 //! The store as one SQLite file, shared by every process of a user.
 
-mod counters;
 mod files;
-mod grants;
-mod ledger;
 mod lock;
 mod migrate;
-mod parked;
-mod pins;
-mod policies;
-mod requests;
-mod sessions;
-mod tools;
 
-use std::ops::Deref;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, OpenFlags, OptionalExtension, Row};
+use rusqlite::{Connection, OpenFlags, OptionalExtension};
 
-pub use self::counters::{Counter, Receipt};
 pub use self::files::{create_private_folder, private_file};
-pub use self::ledger::Order;
 use self::lock::WriteLock;
 use self::migrate::MIGRATIONS;
-pub use self::policies::Published;
-use self::sessions::KeptSession;
-use crate::chain::Head;
-use crate::{Location, Pause, StoreError};
+use crate::rows::Memo;
+use crate::sql::{Db, Driver};
+use crate::{Clock, Reader, StoreError, Transaction};
 
 /// How long a writer waits for each of the two locks, ours and SQLite's.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -42,26 +27,16 @@ const SHORT_LOG: u64 = 256 << 10;
 
 const SOLO_WRITES: u32 = 64;
 
-pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
-
-/// Connects on first use, and again after a failure, so that a mended fault needs no restart.
-pub struct Store {
-    file: Mutex<File>,
-    watchers: Mutex<Vec<Arc<dyn Fn() + Send + Sync>>>,
-}
-
-struct File {
+pub(crate) struct File {
     path: PathBuf,
-    clock: Clock,
     open: Option<Open>,
     generation: u64,
     /// When the file was last seen to be in place.
     looked: Instant,
     patience: Duration,
-    survive_power_loss: bool,
 }
 
-struct Open {
+pub(crate) struct Open {
     connection: Connection,
     /// Opened by the first write, so that a store can be read where nothing can be created.
     lock: Option<WriteLock>,
@@ -78,154 +53,28 @@ struct Open {
     survive_power_loss: bool,
 }
 
-/// What spares the next write its queries.
-#[derive(Default)]
-struct Memo {
-    head: Option<Head>,
-    pauses: Option<Vec<Pause>>,
-    published: Option<u64>,
-    session: Option<KeptSession>,
-    /// Server, launch and name of the tools that were last found as pinned.
-    unchanged: Vec<[String; 3]>,
-}
-
-/// Reads one tenant's state.
-pub struct Reader<'a> {
-    connection: Held<'a>,
-    tenant: i64,
-    now: Timestamp,
-}
-
-/// Changes one tenant's state, all or nothing. Time stands still inside it.
-pub struct Transaction<'a> {
-    reader: Reader<'a>,
-    memo: Memo,
-    expects_another_write: bool,
-    erased: bool,
-    has_news: bool,
-    generation: u64,
-}
-
-enum Held<'a> {
-    Borrowed(&'a Connection),
-    Locked(MutexGuard<'a, File>),
-}
-
-impl Held<'_> {
-    fn get(&self) -> Result<&Connection, StoreError> {
-        match self {
-            Self::Borrowed(connection) => Ok(connection),
-            Self::Locked(file) => {
-                file.open.as_ref().map(|open| &open.connection).ok_or(StoreError::Locked)
-            }
-        }
-    }
-
-    fn prepare_cached(&self, sql: &str) -> Result<rusqlite::CachedStatement<'_>, StoreError> {
-        Ok(self.get()?.prepare_cached(sql)?)
-    }
-
-    fn execute(&self, sql: &str, values: impl rusqlite::Params) -> Result<usize, StoreError> {
-        Ok(self.get()?.execute(sql, values)?)
-    }
-}
-
-impl Store {
-    pub fn new(location: Location) -> Self {
-        Self::with_clock(location, Arc::new(Timestamp::now))
-    }
-
-    pub fn with_clock(location: Location, clock: Clock) -> Self {
-        let file = File {
-            path: location.file().map(Path::to_owned).unwrap_or_default(),
-            clock,
-            open: None,
-            generation: 0,
-            looked: Instant::now(),
-            patience: PATIENCE,
-            survive_power_loss: false,
-        };
-        Self { file: Mutex::new(file), watchers: Mutex::default() }
-    }
-
-    /// The database, and the files that SQLite and the lock keep beside it.
-    pub fn files(path: &Path) -> [PathBuf; 5] {
-        ["", "-wal", "-shm", "-journal", "-lock"].map(|suffix| beside(path, suffix))
-    }
-
-    pub fn survive_power_loss(&self, wanted: bool) {
-        self.file().survive_power_loss = wanted;
-    }
-
-    /// Fails with [`StoreError::Missing`] rather than create the store. Drop the reader before the
-    /// same thread uses the store again.
-    pub fn read(&self, tenant: &str) -> Result<Reader<'_>, StoreError> {
-        let mut file = self.file();
-        let now = whole_milliseconds((file.clock)());
-        // No row has the tenant number 0.
-        let tenant = file.connect(false)?.tenant_number(tenant)?.unwrap_or(0);
-        Ok(Reader { connection: Held::Locked(file), tenant, now })
-    }
-
-    /// Runs `change` under the write lock, and commits if it returns `Ok`.
-    pub fn write<T>(
-        &self,
-        tenant: &str,
-        change: impl FnOnce(&mut Transaction<'_>) -> Result<T, StoreError>,
-    ) -> Result<T, StoreError> {
-        let (value, has_news) =
-            self.file().write(tenant, |store| Ok((change(store)?, store.has_news)))?;
-        if has_news {
-            let watchers = self.watchers.lock().unwrap_or_else(PoisonError::into_inner).clone();
-            watchers.iter().for_each(|watcher| watcher());
-        }
-        Ok(value)
-    }
-
-    pub fn watch(&self, watcher: Arc<dyn Fn() + Send + Sync>) {
-        self.watchers.lock().unwrap_or_else(PoisonError::into_inner).push(watcher);
-    }
-
-    pub fn ping(&self) -> Result<(), StoreError> {
-        self.file().connect(true).map(drop)
-    }
-
-    pub fn tenants(&self) -> Result<Vec<String>, StoreError> {
-        let mut file = self.file();
-        let connection = &file.connect(false)?.connection;
-        let mut query = connection.prepare("SELECT name FROM tenants ORDER BY name")?;
-        Ok(query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
-    }
-
-    pub fn agree_on(&self, name: &str, value: &str) -> Result<bool, StoreError> {
-        let mut file = self.file();
-        let connection = &file.connect(true)?.connection;
-        connection.execute("INSERT OR IGNORE INTO settings VALUES (?, ?)", [name, value])?;
-        let query = "SELECT value = ? FROM settings WHERE name = ?";
-        Ok(connection.query_row(query, [value, name], |row| row.get(0))?)
-    }
-
-    pub fn close(&self) {
-        self.file().close();
-    }
-
-    pub fn leave(&self) {
-        self.file().leave();
-    }
-
-    fn file(&self) -> MutexGuard<'_, File> {
-        self.file.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 impl File {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, open: None, generation: 0, looked: Instant::now(), patience: PATIENCE }
+    }
+
+    /// The one that [`Self::connect`] opened.
+    pub fn connection(&self) -> Result<&Connection, StoreError> {
+        self.open
+            .as_ref()
+            .map(|open| &open.connection)
+            .ok_or_else(|| StoreError::Missing(self.path.clone()))
+    }
+
     /// Runs `change` under the write lock, and commits if it returns `Ok`.
     pub fn write<T>(
         &mut self,
         tenant: &str,
+        clock: &Clock,
+        survive_power_loss: bool,
         change: impl FnOnce(&mut Transaction<'_>) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
-        let outcome = self.try_write(tenant, change);
+        let outcome = self.try_write(tenant, clock, survive_power_loss, change);
         self.patience = PATIENCE;
         match &outcome {
             Ok(_) => {}
@@ -262,11 +111,13 @@ impl File {
     fn try_write<T>(
         &mut self,
         tenant: &str,
+        clock: &Clock,
+        survive_power_loss: bool,
         change: impl FnOnce(&mut Transaction<'_>) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
         self.connect(true)?;
         let Some(open) = &mut self.open else { return Err(StoreError::Missing(self.path.clone())) };
-        open.configure(self.patience, self.survive_power_loss)?;
+        open.configure(self.patience, survive_power_loss)?;
         // A sole writer has nobody to queue behind. SQLite's own lock still excludes a newcomer, whose
         // first write sends this process back to the queue.
         let _guard = (open.solo_writes < SOLO_WRITES).then(|| open.lock(&self.path)).transpose()?;
@@ -282,9 +133,7 @@ impl File {
         let mut memo = last.map(|(.., memo)| memo).unwrap_or_default();
         open.solo_writes = if is_solo { open.solo_writes.saturating_add(1) } else { 0 };
         if !is_solo {
-            (memo.head, memo.pauses, memo.unchanged) = (None, None, Vec::new());
-            memo.published = None;
-            memo.session.iter_mut().for_each(|kept| kept.may_be_stale = true);
+            memo.doubt();
             // A newer Callgate may have migrated the store since this process last wrote.
             migrate::format(connection, MIGRATIONS)?;
         }
@@ -296,24 +145,13 @@ impl File {
                 |row| row.get(0),
             )?,
         };
-        let reader = Reader {
-            connection: Held::Borrowed(connection),
-            tenant,
-            now: whole_milliseconds((self.clock)()),
-        };
-        let mut transaction = Transaction {
-            reader,
-            memo,
-            expects_another_write: false,
-            erased: false,
-            has_news: false,
-            generation: self.generation,
-        };
+        let reader = Reader::new(Db::Lent(Driver::Sqlite(connection)), tenant, clock);
+        let mut transaction = Transaction::new(reader, &mut memo, self.generation);
         let value = change(&mut transaction)?;
-        transaction.save_session()?;
+        transaction.save_sessions()?;
         connection.prepare_cached("COMMIT")?.execute([])?;
         drop(rollback);
-        let (memo, erased) = (std::mem::take(&mut transaction.memo), transaction.erased);
+        let erased = transaction.erased;
         drop(transaction);
         open.memo = Some((version, tenant, memo));
 
@@ -324,7 +162,7 @@ impl File {
         Ok(value)
     }
 
-    fn connect(&mut self, create: bool) -> Result<&mut Open, StoreError> {
+    pub fn connect(&mut self, create: bool) -> Result<&mut Open, StoreError> {
         // Records written to a file that has been deleted would be lost.
         // In a burst one look a millisecond is enough: had the deletion come that much later, it
         // would have taken the same records with it.
@@ -423,7 +261,7 @@ impl Open {
         Ok(())
     }
 
-    fn tenant_number(&mut self, name: &str) -> Result<Option<i64>, StoreError> {
+    pub fn tenant_number(&mut self, name: &str) -> Result<Option<i64>, StoreError> {
         if self.tenant.as_ref().is_none_or(|(known, _)| known != name) {
             let mut query =
                 self.connection.prepare_cached("SELECT id FROM tenants WHERE name = ?")?;
@@ -443,21 +281,11 @@ impl Open {
     }
 }
 
-/// So that a time reads back from a row as it was written.
-fn whole_milliseconds(time: Timestamp) -> Timestamp {
-    Timestamp::from_millisecond(time.as_millisecond()).unwrap_or(time)
-}
-
-fn time(row: &Row<'_>, column: usize) -> Result<Timestamp, StoreError> {
-    Timestamp::from_millisecond(row.get(column)?)
-        .map_err(|error| StoreError::Damaged(error.to_string()))
-}
-
 fn open_lock(store: &Path) -> Result<WriteLock, StoreError> {
     Ok(WriteLock::new(private_file().create(true).truncate(false).open(beside(store, "-lock"))?))
 }
 
-fn beside(store: &Path, suffix: &str) -> PathBuf {
+pub(crate) fn beside(store: &Path, suffix: &str) -> PathBuf {
     let mut path = store.as_os_str().to_owned();
     path.push(suffix);
     path.into()
@@ -470,30 +298,5 @@ impl Drop for Rollback<'_> {
         if !self.0.is_autocommit() {
             let _ = self.0.execute_batch("ROLLBACK");
         }
-    }
-}
-
-impl Reader<'_> {
-    pub fn now(&self) -> Timestamp {
-        self.now
-    }
-
-    pub fn after(&self, duration: Duration) -> Timestamp {
-        self.now.checked_add(duration).unwrap_or(Timestamp::MAX)
-    }
-}
-
-impl Transaction<'_> {
-    /// How often this process has found the store deleted or replaced.
-    pub fn generation(&self) -> u64 {
-        self.generation
-    }
-}
-
-impl<'a> Deref for Transaction<'a> {
-    type Target = Reader<'a>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.reader
     }
 }

@@ -1,46 +1,35 @@
 //! The rows of pins. Their rules are in `pin.rs`.
 
-use rusqlite::{OptionalExtension, Row, params};
-
 use super::{Reader, Transaction};
+use crate::sql::{Row, values};
 use crate::{Pin, PinKey, Pinned, StoreError};
 
 impl Reader<'_> {
     pub fn pin(&self, key: &PinKey, what: &Pinned) -> Result<Option<Pin>, StoreError> {
-        let mut query = self.connection.prepare_cached(
-            "SELECT name, accepted, offered FROM pins WHERE tenant = ? AND server = ? AND launch = ? AND name = ?",
-        )?;
-        Ok(query
-            .query_row(params![self.tenant, key.server, key.launch, name(what)], pin)
-            .optional()?)
+        let query = "SELECT name, accepted, offered FROM pins WHERE tenant = ? AND server IS ? AND launch IS ? AND name IS ?";
+        Ok(self
+            .db
+            .query(query, values![self.tenant, key.server, key.launch, name(what)], pin)?
+            .pop())
     }
 
     /// In the order of their servers.
     pub fn pins(&self) -> Result<Vec<(PinKey, Pin)>, StoreError> {
-        let mut query = self.connection.prepare_cached(
+        self.db.query(
             "SELECT name, accepted, offered, server, launch FROM pins WHERE tenant = ? ORDER BY server, launch, name",
-        )?;
-        let row =
-            |row: &Row<'_>| Ok((PinKey { server: row.get(3)?, launch: row.get(4)? }, pin(row)?));
-        Ok(query.query_map([self.tenant], row)?.collect::<Result<_, _>>()?)
+            values![self.tenant],
+            |row| Ok((PinKey { server: row.get(3)?, launch: row.get(4)? }, pin(row)?)),
+        )
     }
 }
 
 impl Transaction<'_> {
     pub(crate) fn put_pin(&mut self, key: &PinKey, pin: &Pin) -> Result<(), StoreError> {
         self.memo.unchanged.clear();
-        let mut upsert = self.connection.prepare_cached(
+        self.db.defer(
             "REPLACE INTO pins (tenant, server, launch, name, accepted, offered) VALUES (?, ?, ?, ?, ?, ?)",
-        )?;
-        upsert.execute(params![
-            self.tenant,
-            key.server,
-            key.launch,
-            name(&pin.what),
-            pin.accepted,
-            pin.offered
-        ])?;
-        Ok(())
+            values![self.tenant, key.server, key.launch, name(&pin.what), pin.accepted, pin.offered],
+        )
     }
 
     pub(crate) fn is_known_unchanged(&self, tool: [&str; 3]) -> bool {
@@ -48,7 +37,7 @@ impl Transaction<'_> {
     }
 
     pub(crate) fn note_unchanged(&mut self, tool: [&str; 3]) {
-        self.memo.unchanged.truncate(15);
+        self.memo.unchanged.truncate(127);
         self.memo.unchanged.insert(0, tool.map(str::to_owned));
     }
 }
@@ -61,7 +50,7 @@ fn name(what: &Pinned) -> String {
     }
 }
 
-fn pin(row: &Row<'_>) -> rusqlite::Result<Pin> {
+fn pin(row: Row<'_>) -> Result<Pin, StoreError> {
     let name: String = row.get(0)?;
     let what = match name.strip_prefix("tool ") {
         Some(tool) => Pinned::Tool(tool.to_owned()),

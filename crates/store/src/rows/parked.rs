@@ -2,21 +2,18 @@
 
 use std::time::Duration;
 
-use rusqlite::params;
-
 use super::{Reader, Transaction};
 use crate::StoreError;
+use crate::sql::values;
 
 impl Reader<'_> {
     /// The unexpired rows with this key, each with its number: the highest 16, highest first.
     pub fn parked(&self, key: &str) -> Result<Vec<(u64, String)>, StoreError> {
-        let mut query = self.connection.prepare_cached(
-            "SELECT number, state FROM parked WHERE tenant = ? AND key = ? AND expires > ? ORDER BY number DESC LIMIT 16",
-        )?;
-        let values = params![self.tenant, key, self.now.as_millisecond()];
-        let rows =
-            query.query_map(values, |row| Ok((row.get::<_, i64>(0)? as u64, row.get(1)?)))?;
-        Ok(rows.collect::<Result<_, _>>()?)
+        self.db.query(
+            "SELECT number, state FROM parked WHERE tenant = ? AND key IS ? AND expires > ? ORDER BY number DESC LIMIT 16",
+            values![self.tenant, key, self.now],
+            |row| Ok((row.get(0)?, row.get(1)?)),
+        )
     }
 }
 
@@ -31,21 +28,24 @@ impl Transaction<'_> {
     ) -> Result<(), StoreError> {
         let upsert =
             "REPLACE INTO parked (tenant, key, number, expires, state) VALUES (?, ?, ?, ?, ?)";
-        let expires = self.after(life).as_millisecond();
-        self.connection
-            .execute(upsert, params![self.tenant, key, number as i64, expires, state])?;
-        if fastrand::u8(..64) == 0 {
-            let delete = "DELETE FROM parked WHERE tenant = ? AND expires <= ?";
-            self.connection.execute(delete, [self.tenant, self.now.as_millisecond()])?;
-        }
-        Ok(())
+        self.db.defer(upsert, values![self.tenant, key, number, self.after(life), state])?;
+        if fastrand::u8(..64) == 0 { self.drop_some_expired() } else { Ok(()) }
     }
 
     /// Deletes the key's rows, and returns the state of the newest that had not expired.
     pub fn unpark(&mut self, key: &str) -> Result<Option<String>, StoreError> {
         let newest = self.parked(key)?.into_iter().next();
-        let delete = "DELETE FROM parked WHERE tenant = ? AND key = ?";
-        self.connection.execute(delete, params![self.tenant, key])?;
+        self.db
+            .defer("DELETE FROM parked WHERE tenant = ? AND key IS ?", values![self.tenant, key])?;
         Ok(newest.map(|(_, state)| state))
+    }
+
+    /// Far more than were added meanwhile, but so few that no one call pays for a long backlog.
+    fn drop_some_expired(&mut self) -> Result<(), StoreError> {
+        self.db.defer(
+            "DELETE FROM parked WHERE tenant = ?1 AND expires <= coalesce((
+                SELECT expires FROM parked WHERE tenant = ?1 AND expires <= ?2 ORDER BY expires LIMIT 1 OFFSET 1024), ?2)",
+            values![self.tenant, self.now],
+        )
     }
 }

@@ -1,10 +1,10 @@
-//! The texts of policies that have been in force.
+//! The texts of policies that have been in force, and the versions that were published.
 
 use jiff::Timestamp;
-use rusqlite::{OptionalExtension, Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::{Reader, Transaction, time};
+use super::{Reader, Transaction};
+use crate::sql::{Row, values};
 use crate::{Person, StoreError, sha256};
 
 /// A version of a tenant's policy. The first has the number 1.
@@ -19,10 +19,8 @@ pub struct Published {
 impl Reader<'_> {
     /// Newest first.
     pub fn policy_versions(&self) -> Result<Vec<Published>, StoreError> {
-        let mut query = self.connection.prepare_cached(
-            "SELECT number, digest, person, created FROM policy_versions WHERE tenant = ? ORDER BY number DESC",
-        )?;
-        query.query_and_then([self.tenant], published)?.collect()
+        let query = "SELECT number, digest, person, created FROM policy_versions WHERE tenant = ? ORDER BY number DESC";
+        self.db.query(query, values![self.tenant], published)
     }
 
     /// A version and its text. Without a `number`, it is the newest.
@@ -30,22 +28,19 @@ impl Reader<'_> {
         &self,
         number: Option<u64>,
     ) -> Result<Option<(Published, String)>, StoreError> {
-        let mut query = self.connection.prepare_cached(
+        let mut found = self.db.query(
             "SELECT number, digest, person, created, text FROM policy_versions JOIN policy_texts USING (digest) WHERE tenant = ? AND number BETWEEN ? AND ? ORDER BY number DESC LIMIT 1",
+            values![self.tenant, number.unwrap_or(1), number.unwrap_or(u64::MAX)],
+            |row| Ok((published(row)?, row.get(4)?)),
         )?;
-        let (first, last) = number.map_or((1, i64::MAX), |number| (number as i64, number as i64));
-        query
-            .query_and_then([self.tenant, first, last], |row| Ok((published(row)?, row.get(4)?)))?
-            .next()
-            .transpose()
+        Ok(found.pop())
     }
 
     /// The last version of the file that loaded. Files belong to no tenant.
     pub fn good_policy(&self, path: &str) -> Result<Option<String>, StoreError> {
-        let mut query = self.connection.prepare_cached(
-            "SELECT text FROM good_policies JOIN policy_texts USING (digest) WHERE path = ?",
-        )?;
-        Ok(query.query_row([path], |row| row.get(0)).optional()?)
+        let query =
+            "SELECT text FROM good_policies JOIN policy_texts USING (digest) WHERE path IS ?";
+        self.db.value(query, values![path])
     }
 }
 
@@ -53,9 +48,9 @@ impl Transaction<'_> {
     /// The caller has checked that `text` is a valid policy.
     pub fn publish_policy(&mut self, text: &str, by: &Person) -> Result<Published, StoreError> {
         let (number, digest) = (self.published_number()? + 1, self.keep_policy_text(text)?);
-        self.connection.execute(
+        self.db.defer(
             "INSERT INTO policy_versions (tenant, number, digest, person, created) VALUES (?, ?, ?, ?, ?)",
-            params![self.tenant, number as i64, digest, by.name, self.now.as_millisecond()],
+            values![self.tenant, number, digest, by.name, self.now],
         )?;
         (self.memo.published, self.has_news) = (Some(number), true);
         self.append(by.record("policy_version").with("version", number).with("digest", &digest))?;
@@ -64,9 +59,11 @@ impl Transaction<'_> {
 
     /// The number of the newest version, or 0.
     pub fn published_number(&mut self) -> Result<u64, StoreError> {
+        let query =
+            "SELECT number FROM policy_versions WHERE tenant = ? ORDER BY number DESC LIMIT 1";
         let number = match self.memo.published {
             Some(number) => number,
-            None => self.published_policy(None)?.map_or(0, |(newest, _)| newest.number),
+            None => self.db.value(query, values![self.tenant])?.unwrap_or(0),
         };
         Ok(*self.memo.published.insert(number))
     }
@@ -74,37 +71,32 @@ impl Transaction<'_> {
     /// Returns the text's digest.
     pub fn keep_policy_text(&mut self, text: &str) -> Result<String, StoreError> {
         let digest = sha256(text.as_bytes());
-        self.connection.execute(
-            "INSERT OR IGNORE INTO policy_texts (digest, text) VALUES (?, ?)",
-            [&digest, text],
-        )?;
+        self.db.lock_common_tables()?;
+        let insert = "INSERT INTO policy_texts (digest, text) VALUES (?, ?) ON CONFLICT DO NOTHING";
+        self.db.defer(insert, values![digest, text])?;
         Ok(digest)
     }
 
     pub fn keep_good_policy(&mut self, path: &str, text: &str) -> Result<(), StoreError> {
         let digest = self.keep_policy_text(text)?;
-        self.connection.execute(
-            "INSERT OR REPLACE INTO good_policies (path, digest) VALUES (?, ?)",
-            [path, &digest],
-        )?;
-        Ok(())
+        self.db
+            .defer("REPLACE INTO good_policies (path, digest) VALUES (?, ?)", values![path, digest])
     }
 
     /// Notes that `digest` is now in force for the files named by `scope`, and says if that is news.
     pub fn announce_policy(&mut self, scope: &str, digest: &str) -> Result<bool, StoreError> {
-        let changed = self.connection.execute(
-            "INSERT INTO announced_policies (tenant, scope, digest) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET digest = ?3 WHERE digest != ?3",
-            params![self.tenant, scope, digest],
-        )?;
-        Ok(changed > 0)
+        self.db.execute(
+            "INSERT INTO announced_policies (tenant, scope, digest) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET digest = ?3 WHERE announced_policies.digest != ?3",
+            values![self.tenant, scope, digest],
+        )
     }
 }
 
-fn published(row: &Row<'_>) -> Result<Published, StoreError> {
+fn published(row: Row<'_>) -> Result<Published, StoreError> {
     Ok(Published {
-        number: row.get::<_, i64>(0)? as u64,
+        number: row.get(0)?,
         digest: row.get(1)?,
         by: row.get(2)?,
-        created: time(row, 3)?,
+        created: row.get(3)?,
     })
 }

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use callgate_policy::Amount;
 use jiff::Timestamp;
-use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 
 use super::{Reader, Transaction};
 use crate::StoreError;
+use crate::sql::{Row, values};
 
 /// When a charge without a window is freed.
 const NEVER: i64 = i64::MAX;
@@ -77,14 +77,20 @@ impl Reader<'_> {
     }
 
     fn slices(&self, counter: &Counter, which: Which, time: i64) -> Result<Vec<Slice>, StoreError> {
-        let mut query = self.connection.prepare_cached(match which {
-            Which::First => "SELECT frees, before, amount FROM charges WHERE tenant = ? AND session = ? AND counter = ? AND frees > ? ORDER BY frees LIMIT 1",
-            Which::Last => "SELECT frees, before, amount FROM charges WHERE tenant = ? AND session = ? AND counter = ? AND frees > ? ORDER BY frees DESC LIMIT 1",
-            Which::All => "SELECT frees, before, amount FROM charges WHERE tenant = ? AND session = ? AND counter = ? AND frees > ? ORDER BY frees",
-        })?;
-        query
-            .query_and_then(params![self.tenant, counter.session, counter.name, time], slice)?
-            .collect()
+        let order = match which {
+            Which::First => "LIMIT 1",
+            Which::Last => "DESC LIMIT 1",
+            Which::All => "",
+        };
+        let query = [
+            "SELECT frees, before, amount FROM charges WHERE tenant = ? AND session IS ? AND counter IS ? AND frees > ? ORDER BY frees ",
+            order,
+        ];
+        self.db.query(
+            &query.concat(),
+            values![self.tenant, counter.session, counter.name, time],
+            slice,
+        )
     }
 }
 
@@ -125,34 +131,20 @@ impl Transaction<'_> {
     }
 
     fn put_slice(&mut self, counter: &Counter, slice: &Slice) -> Result<(), StoreError> {
-        let mut upsert = self.connection.prepare_cached(
-            "REPLACE INTO charges (tenant, session, counter, frees, before, amount) VALUES (?, ?, ?, ?, ?, ?)",
-        )?;
         let (before, amount) = (slice.before.to_string(), slice.amount.to_string());
-        upsert.execute(params![
-            self.tenant,
-            counter.session,
-            counter.name,
-            slice.frees,
-            before,
-            amount
-        ])?;
-        Ok(())
+        self.db.defer(
+            "REPLACE INTO charges (tenant, session, counter, frees, before, amount) VALUES (?, ?, ?, ?, ?, ?)",
+            values![self.tenant, counter.session, counter.name, slice.frees, before, amount],
+        )
     }
 
     /// A few at a time, so that no one call pays for a long backlog.
     fn drop_some_freed(&mut self, counter: &Counter) -> Result<(), StoreError> {
-        let mut delete = self.connection.prepare_cached(
-            "DELETE FROM charges WHERE tenant = ?1 AND session = ?2 AND counter = ?3 AND frees <= (
-                SELECT frees FROM charges WHERE tenant = ?1 AND session = ?2 AND counter = ?3 AND frees <= ?4 ORDER BY frees LIMIT 1 OFFSET 15)",
-        )?;
-        delete.execute(params![
-            self.tenant,
-            counter.session,
-            counter.name,
-            self.now.as_millisecond()
-        ])?;
-        Ok(())
+        self.db.defer(
+            "DELETE FROM charges WHERE tenant = ?1 AND session IS ?2 AND counter IS ?3 AND frees <= (
+                SELECT frees FROM charges WHERE tenant = ?1 AND session IS ?2 AND counter IS ?3 AND frees <= ?4 ORDER BY frees LIMIT 1 OFFSET 15)",
+            values![self.tenant, counter.session, counter.name, self.now],
+        )
     }
 }
 
@@ -162,9 +154,9 @@ impl Slice {
     }
 }
 
-fn slice(row: &Row<'_>) -> Result<Slice, StoreError> {
+fn slice(row: Row<'_>) -> Result<Slice, StoreError> {
     let amount = |column: usize| {
-        let text = row.get_ref(column)?.as_str().unwrap_or_default();
+        let text = row.get::<String>(column).unwrap_or_default();
         let amount = text.parse().ok().filter(|_| !text.is_empty());
         amount.ok_or_else(|| StoreError::Damaged("a limit's counter cannot be read".to_owned()))
     };

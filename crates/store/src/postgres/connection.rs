@@ -1,0 +1,260 @@
+//! One connection, as a blocking thing. It has a runtime of its own that runs only on the calling
+//! thread, so a round trip costs no hand-over to another.
+
+use std::collections::HashMap;
+use std::error::Error as _;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::BytesMut;
+use futures_util::{FutureExt, TryStreamExt};
+use tokio::runtime::{self, Handle, RuntimeFlavor};
+use tokio::sync::Notify;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
+use tokio_postgres::{AsyncMessage, Client, Row, Statement};
+
+use super::dialect;
+use super::target::Target;
+use crate::StoreError;
+use crate::sql::{Cell, Value};
+
+const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
+/// Longer than the server's own limits, whose errors say more.
+const PATIENCE: Duration = Duration::from_secs(12);
+
+/// A frozen replica loses its locks, and no commit is reported before it is on disk. Every statement
+/// has an index made for it, and must keep to it even if it was planned while the table was empty.
+const SETTINGS: &str = "
+    SET lock_timeout = '5s'; SET statement_timeout = '10s'; SET idle_in_transaction_session_timeout = '10s';
+    SET default_transaction_isolation = 'read committed';
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+    SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off";
+
+pub(super) struct Connection {
+    client: Client,
+    /// By their text before translation. Those of batches are second.
+    statements: [HashMap<String, Statement>; 2],
+    notified: Arc<Notify>,
+    runtime: Runtime,
+    /// Whether the database is known to have our tables.
+    pub is_migrated: bool,
+    /// The numbers of tenants. They are kept here since no connection outlives its database.
+    pub tenants: HashMap<String, i64>,
+}
+
+/// A statement with its parameters.
+pub(super) struct Bound {
+    statement: Statement,
+    parameters: Vec<Parameter>,
+}
+
+#[derive(Default)]
+pub(super) struct Reply {
+    pub rows: Vec<Row>,
+    pub has_changed: bool,
+}
+
+/// One value, or in a batch one for each row.
+#[derive(Debug)]
+enum Parameter {
+    Integers(Vec<i64>),
+    Texts(Vec<Option<String>>),
+}
+
+struct Runtime(Option<runtime::Runtime>);
+
+impl Connection {
+    pub fn open(target: &Target) -> Result<Self, StoreError> {
+        let runtime = runtime::Builder::new_current_thread().enable_all().build();
+        let runtime =
+            Runtime(Some(runtime.map_err(|error| StoreError::Unreachable(error.to_string()))?));
+        let notified = Arc::new(Notify::new());
+        let client = runtime.run(CONNECT_PATIENCE, async {
+            let (client, mut socket) = target.config.connect(target.tls.clone()).await?;
+            let notified = notified.clone();
+            tokio::spawn(async move {
+                while let Some(Ok(message)) =
+                    std::future::poll_fn(|it| socket.poll_message(it)).await
+                {
+                    if matches!(message, AsyncMessage::Notification(_)) {
+                        notified.notify_one();
+                    }
+                }
+                notified.notify_one();
+            });
+            client.batch_execute(SETTINGS).await.map(|()| client)
+        })?;
+        Ok(Self {
+            client,
+            statements: Default::default(),
+            notified,
+            runtime,
+            is_migrated: false,
+            tenants: HashMap::new(),
+        })
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.client.is_closed()
+    }
+
+    /// Statements without parameters, as they are written.
+    pub fn script(&self, script: &str) -> Result<(), StoreError> {
+        self.runtime.run(PATIENCE, self.client.batch_execute(script))
+    }
+
+    pub fn bind(
+        &mut self,
+        sql: &str,
+        values: &[Value<'_>],
+        is_batch: bool,
+    ) -> Result<Bound, StoreError> {
+        let [single, batches] = &mut self.statements;
+        let known = if is_batch { batches } else { single };
+        let statement = match known.get(sql) {
+            Some(statement) => statement.clone(),
+            None => {
+                let types = values.iter().map(|value| match (value, is_batch) {
+                    (Value::Integer(_), false) => Type::INT8,
+                    (Value::Integer(_), true) => Type::INT8_ARRAY,
+                    (Value::Text(_), false) => Type::TEXT,
+                    (Value::Text(_), true) => Type::TEXT_ARRAY,
+                });
+                let types: Vec<Type> = types.collect();
+                let text = if is_batch { dialect::batch(sql) } else { dialect::statement(sql) };
+                let statement =
+                    self.runtime.run(PATIENCE, self.client.prepare_typed(&text, &types))?;
+                known.entry(sql.to_owned()).or_insert(statement).clone()
+            }
+        };
+        let parameters = values.iter().map(|value| match value {
+            Value::Integer(_) => Parameter::Integers(Vec::new()),
+            Value::Text(_) => Parameter::Texts(Vec::new()),
+        });
+        let mut bound = Bound { statement, parameters: parameters.collect() };
+        bound.add_row(values).map(|()| bound)
+    }
+
+    /// Sends them all in one round trip. Returns the first error, or else the last reply.
+    pub fn pipeline(&self, statements: &[Bound]) -> Result<Reply, StoreError> {
+        self.runtime.run(PATIENCE, async {
+            let mut sent = Vec::with_capacity(statements.len());
+            for Bound { statement, parameters } in statements {
+                let mut reply = Box::pin(self.client.query_raw(statement, parameters));
+                // The first poll sends it. If that fails, a COMMIT after it must not be sent.
+                sent.push((reply.as_mut().now_or_never().transpose()?, reply));
+            }
+            let mut last = Reply::default();
+            for (early, reply) in sent {
+                let mut rows = std::pin::pin!(match early {
+                    Some(rows) => rows,
+                    None => reply.await?,
+                });
+                last.rows = Pin::as_mut(&mut rows).try_collect().await?;
+                last.has_changed = rows.rows_affected().is_some_and(|count| count > 0);
+            }
+            Ok(last)
+        })
+    }
+
+    /// True if a notification came, or the connection ended, within `patience`.
+    pub fn await_notification(&self, patience: Duration) -> bool {
+        self.runtime.run(patience, self.notified.notified().map(Ok)).is_ok()
+    }
+}
+
+impl Bound {
+    pub fn add_row(&mut self, values: &[Value<'_>]) -> Result<(), StoreError> {
+        for pair in self.parameters.iter_mut().zip(values) {
+            match pair {
+                (Parameter::Integers(column), Value::Integer(number)) => column.push(*number),
+                (Parameter::Texts(column), Value::Text(text)) => {
+                    column.push(text.map(|text| dialect::escape(text).into_owned()))
+                }
+                _ => return Err(StoreError::Damaged("a column mixes text and numbers".to_owned())),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl ToSql for Parameter {
+    fn to_sql(
+        &self,
+        kind: &Type,
+        out: &mut BytesMut,
+    ) -> Result<IsNull, Box<dyn std::error::Error + Sync + Send>> {
+        match self {
+            Self::Integers(column) if *kind == Type::INT8 => column.first().to_sql(kind, out),
+            Self::Texts(column) if *kind == Type::TEXT => column.first().to_sql(kind, out),
+            Self::Integers(column) => column.to_sql_checked(kind, out),
+            Self::Texts(column) => column.to_sql_checked(kind, out),
+        }
+    }
+
+    fn accepts(_: &Type) -> bool {
+        true
+    }
+
+    to_sql_checked!();
+}
+
+impl Runtime {
+    fn run<T: Send>(
+        &self,
+        patience: Duration,
+        work: impl Future<Output = Result<T, tokio_postgres::Error>> + Send,
+    ) -> Result<T, StoreError> {
+        let block =
+            || self.0.as_ref()?.block_on(async { tokio::time::timeout(patience, work).await.ok() });
+        // One runtime cannot be driven from inside another's task.
+        let outcome = match Handle::try_current().map(|outer| outer.runtime_flavor()) {
+            Ok(RuntimeFlavor::CurrentThread) => std::thread::scope(|scope| {
+                std::thread::Builder::new().spawn_scoped(scope, block).ok()?.join().ok()?
+            }),
+            _ => tokio::task::block_in_place(block),
+        };
+        let silence = || StoreError::Unreachable(format!("no answer in {} s", patience.as_secs()));
+        outcome.ok_or_else(silence)?.map_err(|error| explain(&error))
+    }
+}
+
+impl Drop for Runtime {
+    /// A plain drop would wait for a name lookup, and may not happen inside another runtime.
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(runtime::Runtime::shutdown_background);
+    }
+}
+
+pub(crate) fn cell(row: &Row, column: usize) -> Option<Cell> {
+    match *row.columns().get(column)?.type_() {
+        Type::INT8 => row.try_get(column).ok().map(Cell::Integer),
+        _ => Some(Cell::Text(row.try_get::<_, Option<&str>>(column).ok()?.map(dialect::unescape))),
+    }
+}
+
+/// The detail of the server's error is left out, since it quotes rows.
+fn explain(error: &tokio_postgres::Error) -> StoreError {
+    let Some(refusal) = error.as_db_error() else {
+        let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
+        return StoreError::Unreachable(format!("{error}{cause}"));
+    };
+    let message = refusal.message().to_owned();
+    match refusal.code() {
+        &SqlState::DISK_FULL => StoreError::Full,
+        &SqlState::LOCK_NOT_AVAILABLE => StoreError::Locked,
+        &SqlState::DUPLICATE_TABLE => {
+            StoreError::Misconfigured(format!("{message}; give Callgate a database of its own"))
+        }
+        // The server is starting, stopping or ending the session, or has become a standby.
+        &SqlState::READ_ONLY_SQL_TRANSACTION | &SqlState::IDLE_IN_TRANSACTION_SESSION_TIMEOUT => {
+            StoreError::Unreachable(message)
+        }
+        code if code.code().starts_with("57P") || code.code().starts_with("08") => {
+            StoreError::Unreachable(message)
+        }
+        _ => StoreError::Refused(message),
+    }
+}

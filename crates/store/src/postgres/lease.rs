@@ -1,0 +1,154 @@
+//! A pooled connection in use, and the writes that wait to be sent on it.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use tokio_postgres::Row;
+
+use super::connection::{Bound, Connection, Reply};
+use super::migrate;
+use super::pool::Pool;
+use crate::StoreError;
+use crate::sql::{Db, Driver, Value, values};
+
+const MAX_KNOWN_TENANTS: usize = 4096;
+
+/// When dropped it rolls back what is not committed, and returns to the pool.
+pub(crate) struct Lease {
+    pool: Arc<Pool>,
+    creates: bool,
+    state: RefCell<State>,
+}
+
+#[derive(Default)]
+struct State {
+    connection: Option<Connection>,
+    is_in_transaction: bool,
+    /// The transaction's first error. After one, PostgreSQL answers COMMIT by silently rolling back.
+    fault: Option<StoreError>,
+    deferred: Vec<Bound>,
+    batches: Vec<(String, Bound)>,
+}
+
+impl Lease {
+    pub(super) fn take(pool: &Arc<Pool>, creates: bool) -> Result<Self, StoreError> {
+        let state = RefCell::new(State { connection: pool.take()?, ..State::default() });
+        Ok(Self { pool: pool.clone(), creates, state })
+    }
+
+    pub fn db(&self) -> Db<'_> {
+        Db::Lent(Driver::Postgres(self))
+    }
+
+    pub fn tenant_number(&self, name: &str) -> Result<Option<i64>, StoreError> {
+        if let Some(number) = self.on_connection(|it| Ok(it.tenants.get(name).copied()))? {
+            return Ok(Some(number));
+        }
+        let number = self.db().value("SELECT id FROM tenants WHERE name IS ?", values![name])?;
+        self.on_connection(|connection| {
+            if connection.tenants.len() < MAX_KNOWN_TENANTS {
+                connection.tenants.extend(number.map(|number| (name.to_owned(), number)));
+            }
+            Ok(number)
+        })
+    }
+
+    /// Starts a transaction with this statement.
+    pub fn begin(&self, sql: &str, values: &[Value<'_>]) -> Result<Vec<Row>, StoreError> {
+        let reply = self.on_connection(|connection| {
+            let statements =
+                [connection.bind("BEGIN", &[], false)?, connection.bind(sql, values, false)?];
+            connection.pipeline(&statements)
+        });
+        self.state.borrow_mut().is_in_transaction = true;
+        Ok(reply?.rows)
+    }
+
+    pub fn commit(&self) -> Result<(), StoreError> {
+        self.end_batches();
+        self.send("COMMIT", &[])?;
+        self.state.borrow_mut().is_in_transaction = false;
+        Ok(())
+    }
+
+    pub fn query(&self, sql: &str, values: &[Value<'_>]) -> Result<Vec<Row>, StoreError> {
+        Ok(self.send(sql, values)?.rows)
+    }
+
+    pub fn execute(&self, sql: &str, values: &[Value<'_>]) -> Result<bool, StoreError> {
+        Ok(self.send(sql, values)?.has_changed)
+    }
+
+    pub fn defer(&self, sql: &str, values: &[Value<'_>]) -> Result<(), StoreError> {
+        let bound = self.on_connection(|connection| connection.bind(sql, values, false))?;
+        self.state.borrow_mut().deferred.push(bound);
+        Ok(())
+    }
+
+    pub fn batch(&self, insert: &str, values: &[Value<'_>]) -> Result<(), StoreError> {
+        if let Some((_, batch)) =
+            self.state.borrow_mut().batches.iter_mut().find(|(it, _)| it == insert)
+        {
+            return batch.add_row(values);
+        }
+        let batch = self.on_connection(|connection| connection.bind(insert, values, true))?;
+        self.state.borrow_mut().batches.push((insert.to_owned(), batch));
+        Ok(())
+    }
+
+    pub fn end_batches(&self) {
+        let State { deferred, batches, .. } = &mut *self.state.borrow_mut();
+        deferred.extend(batches.drain(..).map(|(_, batch)| batch));
+    }
+
+    fn send(&self, sql: &str, values: &[Value<'_>]) -> Result<Reply, StoreError> {
+        let mut deferred = std::mem::take(&mut self.state.borrow_mut().deferred);
+        self.on_connection(|connection| {
+            let mut statements = std::mem::take(&mut deferred);
+            statements.push(connection.bind(sql, values, false)?);
+            connection.pipeline(&statements)
+        })
+    }
+
+    /// Outside a transaction, a connection that turns out to have been closed is replaced, and `work`
+    /// is done again. So there it must be harmless to repeat.
+    fn on_connection<T>(
+        &self,
+        mut work: impl FnMut(&mut Connection) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        let state = &mut *self.state.borrow_mut();
+        if let Some(fault) = &state.fault {
+            return Err(fault.clone());
+        }
+        let mut may_retry = state.connection.is_some() && !state.is_in_transaction;
+        loop {
+            let connection = state.connection.take().map_or_else(|| self.pool.open(), Ok);
+            let outcome = connection.and_then(|connection| {
+                let connection = state.connection.insert(connection);
+                migrate::ensure(connection, &self.pool, self.creates)?;
+                work(connection)
+            });
+            let Err(error) = &outcome else { return outcome };
+            if matches!(error, StoreError::Unreachable(_)) {
+                // What ended this connection has most likely ended the others.
+                state.connection = None;
+                self.pool.close_idle();
+                if std::mem::take(&mut may_retry) {
+                    continue;
+                }
+            }
+            state.fault = state.is_in_transaction.then(|| error.clone());
+            return outcome;
+        }
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let State { connection, is_in_transaction, .. } = self.state.get_mut();
+        let is_clean = |it: &Connection| {
+            !it.is_closed() && (!*is_in_transaction || it.script("ROLLBACK").is_ok())
+        };
+        self.pool.give_back(connection.take().filter(is_clean));
+    }
+}

@@ -1,0 +1,64 @@
+//! Numbered migrations. A store's format is the number of those that it has had.
+
+use super::connection::Connection;
+use super::pool::Pool;
+use crate::StoreError;
+use crate::sql::{FromCell, Row};
+
+const MIGRATIONS: &[&str] = &[include_str!("../../migrations/postgres/0001_initial.sql")];
+
+/// The number is "Call" in ASCII.
+const BEGIN: &str = "BEGIN; SELECT pg_advisory_xact_lock(1130458220, 1)";
+
+/// Brings the database up to date. One without our tables gets them only if `creates`.
+pub(super) fn ensure(
+    connection: &mut Connection,
+    pool: &Pool,
+    creates: bool,
+) -> Result<(), StoreError> {
+    if connection.is_migrated {
+        return Ok(());
+    }
+    match format(connection)? {
+        0 if !creates => return Err(StoreError::Missing(pool.location().to_string().into())),
+        applied if applied == MIGRATIONS.len() => {}
+        _ => run(connection).inspect_err(|_| drop(connection.script("ROLLBACK")))?,
+    }
+    connection.is_migrated = true;
+    Ok(())
+}
+
+pub(super) fn refuse_newer(found: i64) -> Result<usize, StoreError> {
+    let applied = usize::try_from(found).ok().filter(|&applied| applied <= MIGRATIONS.len());
+    applied.ok_or(StoreError::Newer { found, supported: MIGRATIONS.len() as i64 })
+}
+
+/// The format is read again under the lock, since another process may have migrated meanwhile.
+fn run(connection: &mut Connection) -> Result<(), StoreError> {
+    // In any other encoding, some text that an agent sends could not be stored.
+    if ask::<String>(connection, "SELECT current_setting('server_encoding')")? != "UTF8" {
+        let advice = "the database is not in UTF-8; create one with ENCODING 'UTF8'";
+        return Err(StoreError::Misconfigured(advice.to_owned()));
+    }
+    connection.script(BEGIN)?;
+    for migration in MIGRATIONS.iter().skip(format(connection)?) {
+        connection.script(migration)?;
+    }
+    connection.script(&format!("UPDATE callgate_format SET applied = {}; COMMIT", MIGRATIONS.len()))
+}
+
+fn format(connection: &mut Connection) -> Result<usize, StoreError> {
+    // Unlike a lookup by name, a query sees a table that was created while we waited for the lock.
+    let tables = "SELECT count(*) FROM pg_tables WHERE tablename = 'callgate_format' AND schemaname = ANY (current_schemas(false))";
+    match ask::<i64>(connection, tables)? {
+        0 => Ok(0),
+        _ => refuse_newer(ask(connection, "SELECT applied FROM callgate_format")?),
+    }
+}
+
+fn ask<T: FromCell>(connection: &mut Connection, query: &str) -> Result<T, StoreError> {
+    let query = connection.bind(query, &[], false)?;
+    let row = connection.pipeline(&[query])?.rows.pop();
+    Row::Postgres(&row.ok_or_else(|| StoreError::Damaged("its format is not recorded".to_owned()))?)
+        .get(0)
+}

@@ -1,0 +1,109 @@
+//! Appends to and reads a tenant's chain.
+
+use std::ops::ControlFlow;
+
+use super::{Memo, Reader, Transaction};
+use crate::chain::Head;
+use crate::sql::{Row, values};
+use crate::{Entry, Record, StoreError};
+
+const SEQ_BITS: u32 = 40;
+const MAX_SEQ: u64 = (1 << SEQ_BITS) - 1;
+/// Reading in pages keeps a slow consumer from holding the write-ahead log open.
+const PAGE: usize = 512;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    OldestFirst,
+    NewestFirst,
+}
+
+impl Reader<'_> {
+    /// The number of the newest record, or 0.
+    pub fn last_seq(&self) -> Result<u64, StoreError> {
+        Ok(self.head()?.seq)
+    }
+
+    /// Visits the records numbered `first` to `last` until `visit` breaks.
+    pub fn scan<B>(
+        &self,
+        mut first: u64,
+        mut last: u64,
+        order: Order,
+        mut visit: impl FnMut(Entry) -> ControlFlow<B>,
+    ) -> Result<Option<B>, StoreError> {
+        let query = match order {
+            Order::OldestFirst => {
+                "SELECT position, body, hash FROM ledger WHERE position BETWEEN ? AND ? ORDER BY position LIMIT ?"
+            }
+            Order::NewestFirst => {
+                "SELECT position, body, hash FROM ledger WHERE position BETWEEN ? AND ? ORDER BY position DESC LIMIT ?"
+            }
+        };
+        self.db.end_batches();
+        loop {
+            let page = self.db.query(
+                query,
+                values![self.position(first), self.position(last), PAGE as i64],
+                |row| Ok(Entry { seq: seq(row.get(0)?), body: text(row, 1), hash: text(row, 2) }),
+            )?;
+            let more = page.len() == PAGE;
+            for entry in page {
+                match order {
+                    Order::OldestFirst => first = entry.seq + 1,
+                    Order::NewestFirst => last = entry.seq.saturating_sub(1),
+                }
+                if let ControlFlow::Break(value) = visit(entry) {
+                    return Ok(Some(value));
+                }
+            }
+            if !more {
+                return Ok(None);
+            }
+        }
+    }
+
+    fn head(&self) -> Result<Head, StoreError> {
+        self.db.end_batches();
+        let mut newest = self.db.query(
+            "SELECT position, hash FROM ledger WHERE position BETWEEN ? AND ? ORDER BY position DESC LIMIT 1",
+            values![self.position(1), self.position(MAX_SEQ)],
+            |row| Ok(Head { seq: seq(row.get(0)?), hash: text(row, 1) }),
+        )?;
+        Ok(newest.pop().unwrap_or_default())
+    }
+
+    fn position(&self, seq: u64) -> i64 {
+        self.tenant << SEQ_BITS | seq.min(MAX_SEQ) as i64
+    }
+}
+
+impl Transaction<'_> {
+    /// The number that the next record will get.
+    pub fn next_seq(&mut self) -> Result<u64, StoreError> {
+        Ok(self.memo.head(&self.reader)?.seq + 1)
+    }
+
+    pub fn append(&mut self, record: Record) -> Result<(), StoreError> {
+        let (reader, head) = (&self.reader, self.memo.head(&self.reader)?);
+        let body = head.extend(record, reader.now);
+        let insert = "INSERT INTO ledger (position, body, hash) VALUES (?, ?, ?)";
+        reader.db.batch(insert, values![reader.position(head.seq), body, head.hash])
+    }
+}
+
+impl Memo {
+    fn head(&mut self, reader: &Reader<'_>) -> Result<&mut Head, StoreError> {
+        let head = self.head.take().map_or_else(|| reader.head(), Ok)?;
+        Ok(self.head.insert(head))
+    }
+}
+
+fn seq(position: i64) -> u64 {
+    position as u64 & MAX_SEQ
+}
+
+/// Damaged bytes must reach the verifier as a broken record, not stop the read.
+fn text(row: Row<'_>, column: usize) -> String {
+    row.get(column).unwrap_or_default()
+}

@@ -1,0 +1,266 @@
+//! The thin layer through which `rows` speaks to either database.
+//!
+//! Statements are written for SQLite, within what `postgres/dialect.rs` translates. Text that may be
+//! of any length is compared with `column IS ?`.
+
+use std::sync::MutexGuard;
+
+use jiff::Timestamp;
+use rusqlite::params_from_iter;
+use rusqlite::types::{Assign, ValueRef};
+
+use crate::StoreError;
+use crate::postgres::{self, Lease};
+use crate::sqlite::File;
+
+/// A statement's parameters.
+macro_rules! values {
+    ($($value:expr),* $(,)?) => { &[$($crate::sql::ToValue::to_value(&$value)),*] };
+}
+pub(crate) use values;
+
+/// A connection, held by a reader or lent to a transaction.
+pub(crate) enum Db<'a> {
+    Locked(MutexGuard<'a, File>),
+    Leased(Box<Lease>),
+    Lent(Driver<'a>),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Driver<'a> {
+    Sqlite(&'a rusqlite::Connection),
+    Postgres(&'a Lease),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Value<'a> {
+    Integer(i64),
+    /// Only text can be NULL.
+    Text(Option<&'a str>),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Row<'a> {
+    Sqlite(&'a rusqlite::Row<'a>),
+    Postgres(&'a tokio_postgres::Row),
+}
+
+/// A [`Value`] that owns its text.
+pub(crate) enum Cell {
+    Integer(i64),
+    Text(Option<String>),
+}
+
+pub(crate) trait ToValue {
+    fn to_value(&self) -> Value<'_>;
+}
+
+pub(crate) trait FromCell: Sized {
+    fn from_cell(cell: Cell) -> Option<Self>;
+}
+
+impl Db<'_> {
+    pub fn query<T>(
+        &self,
+        sql: &str,
+        values: &[Value<'_>],
+        mut read: impl FnMut(Row<'_>) -> Result<T, StoreError>,
+    ) -> Result<Vec<T>, StoreError> {
+        match self.driver()? {
+            Driver::Sqlite(connection) => {
+                let mut statement = connection.prepare_cached(sql)?;
+                statement
+                    .query_and_then(params_from_iter(values), |row| read(Row::Sqlite(row)))?
+                    .collect()
+            }
+            Driver::Postgres(lease) => {
+                lease.query(sql, values)?.iter().map(|row| read(Row::Postgres(row))).collect()
+            }
+        }
+    }
+
+    /// For a query that gives at most one row, of one column.
+    pub fn value<T: FromCell>(
+        &self,
+        sql: &str,
+        values: &[Value<'_>],
+    ) -> Result<Option<T>, StoreError> {
+        Ok(self.query(sql, values, |row| row.get(0))?.pop())
+    }
+
+    /// Returns whether it changed any row.
+    pub fn execute(&self, sql: &str, values: &[Value<'_>]) -> Result<bool, StoreError> {
+        match self.driver()? {
+            Driver::Sqlite(connection) => {
+                Ok(connection.prepare_cached(sql)?.execute(params_from_iter(values))? > 0)
+            }
+            Driver::Postgres(lease) => lease.execute(sql, values),
+        }
+    }
+
+    /// A write that may travel with the transaction's next query or its commit, and fail there.
+    pub fn defer(&self, sql: &str, values: &[Value<'_>]) -> Result<(), StoreError> {
+        match self.driver()? {
+            Driver::Sqlite(_) => self.execute(sql, values).map(drop),
+            Driver::Postgres(lease) => lease.defer(sql, values),
+        }
+    }
+
+    /// One row of an insert that may wait for more, until [`Self::end_batches`] or the commit.
+    /// No statement sees it before then, and no two rows of a batch may have the same key.
+    pub fn batch(&self, insert: &str, values: &[Value<'_>]) -> Result<(), StoreError> {
+        match self.driver()? {
+            Driver::Sqlite(_) => self.execute(insert, values).map(drop),
+            Driver::Postgres(lease) => lease.batch(insert, values),
+        }
+    }
+
+    pub fn end_batches(&self) {
+        if let Ok(Driver::Postgres(lease)) = self.driver() {
+            lease.end_batches();
+        }
+    }
+
+    /// Comes before a write to a table that belongs to no tenant, so that two tenants' transactions
+    /// cannot deadlock there. SQLite has only one writer anyway.
+    pub fn lock_common_tables(&self) -> Result<(), StoreError> {
+        match self.driver()? {
+            Driver::Sqlite(_) => Ok(()),
+            Driver::Postgres(lease) => lease.defer(postgres::LOCK_COMMON_TABLES, &[]),
+        }
+    }
+
+    fn driver(&self) -> Result<Driver<'_>, StoreError> {
+        match self {
+            Self::Locked(file) => file.connection().map(Driver::Sqlite),
+            Self::Leased(lease) => Ok(Driver::Postgres(lease)),
+            Self::Lent(driver) => Ok(*driver),
+        }
+    }
+}
+
+impl Row<'_> {
+    pub fn get<T: FromCell>(self, column: usize) -> Result<T, StoreError> {
+        let cell = match self {
+            Self::Sqlite(row) => match row.get_ref(column)? {
+                ValueRef::Null => Some(Cell::Text(None)),
+                ValueRef::Integer(number) => Some(Cell::Integer(number)),
+                ValueRef::Text(bytes) | ValueRef::Blob(bytes) => {
+                    str::from_utf8(bytes).ok().map(|text| Cell::Text(Some(text.to_owned())))
+                }
+                ValueRef::Real(_) => None,
+            },
+            Self::Postgres(row) => postgres::cell(row, column),
+        };
+        cell.and_then(T::from_cell)
+            .ok_or_else(|| StoreError::Damaged("a row cannot be read".to_owned()))
+    }
+}
+
+impl rusqlite::ToSql for Value<'_> {
+    fn to_sql(&self, parameter: Assign) -> rusqlite::Result<()> {
+        match self {
+            Self::Integer(number) => number.to_sql(parameter),
+            Self::Text(text) => text.to_sql(parameter),
+        }
+    }
+}
+
+impl ToValue for i64 {
+    fn to_value(&self) -> Value<'_> {
+        Value::Integer(*self)
+    }
+}
+
+impl ToValue for u32 {
+    fn to_value(&self) -> Value<'_> {
+        Value::Integer(i64::from(*self))
+    }
+}
+
+impl ToValue for u64 {
+    fn to_value(&self) -> Value<'_> {
+        Value::Integer(i64::try_from(*self).unwrap_or(i64::MAX))
+    }
+}
+
+impl ToValue for Timestamp {
+    fn to_value(&self) -> Value<'_> {
+        Value::Integer(self.as_millisecond())
+    }
+}
+
+impl ToValue for str {
+    fn to_value(&self) -> Value<'_> {
+        Value::Text(Some(self))
+    }
+}
+
+impl ToValue for String {
+    fn to_value(&self) -> Value<'_> {
+        Value::Text(Some(self))
+    }
+}
+
+impl<T: AsRef<str>> ToValue for Option<T> {
+    fn to_value(&self) -> Value<'_> {
+        Value::Text(self.as_ref().map(T::as_ref))
+    }
+}
+
+impl ToValue for Cell {
+    fn to_value(&self) -> Value<'_> {
+        match self {
+            Self::Integer(number) => number.to_value(),
+            Self::Text(text) => text.to_value(),
+        }
+    }
+}
+
+impl<T: ToValue + ?Sized> ToValue for &T {
+    fn to_value(&self) -> Value<'_> {
+        (**self).to_value()
+    }
+}
+
+impl FromCell for Cell {
+    fn from_cell(cell: Cell) -> Option<Self> {
+        Some(cell)
+    }
+}
+
+impl FromCell for i64 {
+    fn from_cell(cell: Cell) -> Option<Self> {
+        if let Cell::Integer(number) = cell { Some(number) } else { None }
+    }
+}
+
+impl FromCell for u32 {
+    fn from_cell(cell: Cell) -> Option<Self> {
+        i64::from_cell(cell)?.try_into().ok()
+    }
+}
+
+impl FromCell for u64 {
+    fn from_cell(cell: Cell) -> Option<Self> {
+        i64::from_cell(cell)?.try_into().ok()
+    }
+}
+
+impl FromCell for Timestamp {
+    fn from_cell(cell: Cell) -> Option<Self> {
+        Self::from_millisecond(i64::from_cell(cell)?).ok()
+    }
+}
+
+impl FromCell for Option<String> {
+    fn from_cell(cell: Cell) -> Option<Self> {
+        if let Cell::Text(text) = cell { Some(text) } else { None }
+    }
+}
+
+impl FromCell for String {
+    fn from_cell(cell: Cell) -> Option<Self> {
+        Option::from_cell(cell)?
+    }
+}
