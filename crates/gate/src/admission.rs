@@ -1,5 +1,6 @@
 //! What the gate answers.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use callgate_policy::{Breaker, Detection, Screening};
@@ -8,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::case::Case;
 use crate::limits::Reserved;
+use crate::live_policy::Version;
 use crate::{Fingerprint, Refusal, breaker};
 
 #[derive(Debug)]
@@ -46,7 +48,8 @@ pub struct Running {
     pub(crate) breaker: Option<Breaker>,
     pub(crate) is_search: bool,
     pub(crate) has_spent_yes: bool,
-    pub(crate) screening: Option<Screening>,
+    /// With the policy that it stems from.
+    pub(crate) screening: Option<(Screening, Arc<Version>)>,
     /// In its results so far.
     pub(crate) detections: Vec<Detection>,
     pub(crate) reserved: Vec<Reserved>,
@@ -75,6 +78,10 @@ impl Permit {
         Self(running)
     }
 
+    pub fn running(&self) -> &Running {
+        &self.0
+    }
+
     /// Spends the permit on one sending of the call.
     pub fn spend<T>(self, send: impl FnOnce() -> T) -> (Running, T) {
         (self.0, send())
@@ -97,7 +104,7 @@ impl Running {
             breaker: case.settings().and_then(|settings| settings.breaker),
             is_search: breaker::is_search(call, &case.verdict),
             has_spent_yes: false,
-            screening: case.verdict.screening.clone(),
+            screening: case.verdict.screening.clone().zip(case.version.clone()),
             detections: Vec::new(),
             reserved: Vec::new(),
             next_stage: None,
@@ -106,6 +113,19 @@ impl Running {
 
     pub fn fingerprint(&self) -> Fingerprint {
         self.fingerprint
+    }
+
+    /// Those of its decision and its trace.
+    pub fn ids(&self) -> (&str, &str) {
+        (&self.ids.decision, &self.ids.correlation)
+    }
+
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+
+    pub fn session(&self) -> &str {
+        &self.session
     }
 
     /// A label that this call brings.

@@ -5,6 +5,7 @@ use callgate_store::{StoreError, Transaction};
 
 use crate::case::Case;
 use crate::consent::{Consent, Question};
+use crate::gate::locked;
 use crate::hearing::{Decided, Hearing};
 use crate::limits::Tally;
 use crate::objection::Objection;
@@ -12,6 +13,7 @@ use crate::{Admission, Completion, Gate, GateError, Permit, Refusal, Running, St
 use crate::{delegation, pins, workflow};
 
 const MAX_READINGS: usize = 8;
+const MAX_LABELLED: usize = 4096;
 
 /// What the door brings besides the call.
 #[derive(Clone, Copy, Default)]
@@ -25,22 +27,27 @@ pub(crate) struct Via<'a> {
 impl Gate {
     /// Any failure on the way is a refusal that names its cause.
     pub fn admit(&self, call: &Call<'_>) -> Admission {
-        self.admit_via(call, Via::default())
+        self.admit_with(call, |case, store| decide(case, Via::default(), store))
     }
 
     /// Admits a further round of a call that the server answered with a request for input. The
     /// rounds share one decision, one approval and one charge, but a `deny`, a pause, a workflow or a
     /// revocation that has come since ends them.
     pub fn resume(&self, running: Running, call: &Call<'_>) -> Admission {
-        let admission = self.admit_via(call, Via { earlier: Some(&running), can_prompt: false });
+        let via = Via { earlier: Some(&running), can_prompt: false };
+        let admission = self.admit_with(call, |case, store| decide(case, via, store));
         if matches!(admission, Admission::Refused(_)) {
             self.complete(running, Completion::without_result(Status::Abandoned));
         }
         admission
     }
 
-    fn admit_via(&self, call: &Call<'_>, via: Via<'_>) -> Admission {
-        match self.hear(call, |case, store| decide(case, via, store)) {
+    pub(crate) fn admit_with(
+        &self,
+        call: &Call<'_>,
+        decide: impl FnMut(&Case<'_>, &mut Transaction<'_>) -> Result<Decided, StoreError>,
+    ) -> Admission {
+        match self.hear(call, decide) {
             Ok(Decided::Allowed(running)) => Admission::Allowed(Permit::committed(running)),
             Ok(Decided::Refused(refusal, _)) => Admission::Refused(refusal),
             other => Admission::Refused(
@@ -50,39 +57,52 @@ impl Gate {
     }
 
     /// Judges the call, and commits what `decide` makes of it. Rules are read outside the transaction,
-    /// with the labels that the session last had. If it turns out to have others, they are read again.
+    /// with the labels that the session last had and the policy that was last published. If either
+    /// turns out to have changed, they are read again.
     pub(crate) fn hear(
         &self,
         call: &Call<'_>,
         mut decide: impl FnMut(&Case<'_>, &mut Transaction<'_>) -> Result<Decided, StoreError>,
     ) -> Result<Decided, GateError> {
-        let (tenant, inner) = (&call.caller.tenant, &mut *self.lock());
+        let (tenant, session) = (&call.caller.tenant, &call.caller.session);
+        let name = || [tenant.clone(), session.clone()];
+        let mut labels = Some(locked(&self.labels))
+            .filter(|known| !known.is_empty())
+            .and_then(|known| known.get(&name()).cloned())
+            .unwrap_or_default();
         for _ in 0..MAX_READINGS {
-            let labels = inner.labels.clone();
             let call = Call { labels: &labels, ..*call };
-            let case = inner.judge(&self.config, &call)?;
+            let case = self.judge(&call)?;
 
-            let mut generation = 0;
-            let decided = inner.store.write(tenant, |store| {
-                inner.unwritten.append(tenant, store)?;
-                inner.unsaved.save(tenant, store)?;
+            let mut generation = None;
+            let decided = self.write_after_backlog(tenant, |store| {
+                if case.published.is_some() && case.published != Some(store.published_number()?) {
+                    return Ok(None);
+                }
                 case.announce_policy(store, &*self.config.warn)?;
-                generation = store.generation();
-                decide(&case, store)
+                generation = Some(store.generation());
+                decide(&case, store).map(Some)
             })?;
-            inner.unwritten.forget(tenant);
-            inner.unsaved.forget(tenant);
-            case.mark_policy_announced(generation);
+            generation.into_iter().for_each(|it| case.mark_policy_announced(it));
 
             match decided {
-                Decided::Stale(labels) => inner.labels = labels,
-                Decided::Refused(refusal, Some(request)) => {
-                    case.settings()
-                        .into_iter()
-                        .for_each(|it| inner.notifier.tell(&request, tenant, it, &self.config));
+                None => self.publications.doubt(),
+                Some(Decided::Stale(held)) => {
+                    let mut known = locked(&self.labels);
+                    if known.len() >= MAX_LABELLED {
+                        known.clear();
+                    }
+                    known.insert(name(), held.clone());
+                    labels = held;
+                }
+                Some(Decided::Refused(refusal, Some(request))) => {
+                    self.pending.add(tenant, &request.id);
+                    if let Some(settings) = case.settings() {
+                        locked(&self.notifier).tell(&request, tenant, settings, &self.config);
+                    }
                     return Ok(Decided::Refused(refusal, None));
                 }
-                decided => return Ok(decided),
+                Some(decided) => return Ok(decided),
             }
         }
         Err(StoreError::Locked.into())

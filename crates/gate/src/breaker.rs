@@ -30,7 +30,7 @@ pub(crate) struct Beat {
 }
 
 /// What the words of an error say about a search.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Wording {
     says_nothing_found: bool,
     /// It is empty, or no more than an exit code of 1 or a "not found".
@@ -82,10 +82,10 @@ impl Beat {
         let signature = if failed {
             key.mac(
                 "failure",
-                [running.server.as_bytes(), running.tool.as_bytes(), content.as_bytes()],
+                [running.server.as_bytes(), running.tool.as_bytes(), &content],
             )
         } else {
-            blake3::keyed_hash(running.fingerprint.as_bytes(), content.as_bytes())
+            blake3::keyed_hash(running.fingerprint.as_bytes(), &content)
         };
         Some(Self { signature: i64::from_le_bytes(*signature.as_bytes().first_chunk()?), failed })
     }

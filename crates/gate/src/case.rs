@@ -7,10 +7,10 @@ use callgate_policy::{Call, Link, Policy, Settings, Verdict};
 use callgate_store::{StoreError, Transaction};
 
 use crate::admission::Ids;
-use crate::gate::Inner;
+use crate::gate::locked;
 use crate::key::Key;
 use crate::live_policy::Version;
-use crate::{Config, Fingerprint, GateError, delegation};
+use crate::{Fingerprint, Gate, GateError, delegation};
 
 pub(crate) struct Case<'a> {
     pub call: &'a Call<'a>,
@@ -18,6 +18,9 @@ pub(crate) struct Case<'a> {
     pub chain: Vec<Link>,
     /// None if no valid policy exists, in which case the verdict is a denial.
     pub version: Option<Arc<Version>>,
+    /// The number of the published policy that it was judged under, if the gate follows those.
+    pub published: Option<u64>,
+    pub asks_in_client: bool,
     pub verdict: Verdict,
     /// The action's label, with any secret in it masked.
     pub tool: Cow<'a, str>,
@@ -29,45 +32,38 @@ pub(crate) struct Case<'a> {
     salt: u32,
 }
 
-impl Inner {
-    pub fn judge<'a>(
-        &mut self,
-        config: &Config,
-        call: &'a Call<'a>,
-    ) -> Result<Case<'a>, GateError> {
-        let annotated = self.catalog.annotated_class(&mut self.store, call)?;
-        let version = self.policy(config, &call.caller.tenant, call.project);
-        let key = self.key(config)?;
+impl Gate {
+    pub(crate) fn judge<'a>(&self, call: &'a Call<'a>) -> Result<Case<'a>, GateError> {
+        let tenant = &call.caller.tenant;
+        let annotated = self.catalog.annotated_class(&self.store, call)?;
+        let publication = self.publications.of(tenant, &self.store);
+        let version = self.version_under(publication.as_ref(), tenant, call.project);
+        let key = self.key()?;
         let chain = delegation::chain(call, &key);
         let verdict = match (&version, &chain) {
             (Err(mistake), _) => Verdict::without_policy(mistake),
             (_, Err(fault)) => Verdict::unjudged("delegation", fault.to_string()),
             (Ok(version), Ok(chain)) => {
-                version.policy.judge(call, chain, annotated, &config.system.machine())
+                version.policy.judge(call, chain, annotated, &self.config.system.machine_of(call))
             }
         };
-        Ok(Case::new(call, chain.unwrap_or_default(), verdict, version.ok(), key, &mut self.ids))
+        let (chain, version) = (chain.unwrap_or_default(), version.ok());
+        let digest = key.digest(call.arguments);
+        let (masking, tool) = (version.as_ref().filter(|_| verdict.holds_secret), call.action.label());
+        let tool = masking.map_or(tool.into(), |it| it.policy.inspection().redact(tool).into());
+        let fingerprint = key.fingerprint(call, &chain, &digest);
+        let ids = &mut *locked(&self.ids);
+        Ok(Case {
+            published: self.publications.are_followed.then(|| publication.map_or(0, |it| it.number)),
+            asks_in_client: self.config.asks_in_client && call.abroad.is_none(),
+            correlation: ids.u128(1..),
+            salt: ids.u32(..1 << 24),
+            tool, call, chain, version, verdict, key, digest, fingerprint,
+        })
     }
 }
 
-impl<'a> Case<'a> {
-    fn new(
-        call: &'a Call<'a>,
-        chain: Vec<Link>,
-        verdict: Verdict,
-        version: Option<Arc<Version>>,
-        key: Key,
-        ids: &mut fastrand::Rng,
-    ) -> Self {
-        let digest = key.digest(call.arguments);
-        let fingerprint = key.fingerprint(call, &chain, &digest);
-        let (correlation, salt) = (ids.u128(1..), ids.u32(..1 << 24));
-        let masking = version.as_ref().filter(|_| verdict.holds_secret);
-        let tool = call.action.label();
-        let tool = masking.map_or(tool.into(), |it| it.policy.inspection().redact(tool).into());
-        Self { tool, call, chain, version, verdict, key, digest, fingerprint, correlation, salt }
-    }
-
+impl Case<'_> {
     pub fn policy(&self) -> Option<&Policy> {
         self.version.as_ref().map(|version| &*version.policy)
     }

@@ -3,15 +3,16 @@
 use std::time::{Duration, Instant};
 
 use callgate_store::{Record, StoreError, Transaction};
+use serde::{Deserialize, Serialize};
 
 use crate::breaker::{Beat, Wording};
-use crate::gate::Inner;
+use crate::gate::locked;
 use crate::{Gate, Running, screen, workflow};
 
 /// How long a result waits to share a commit with the next decision.
 const LINGER: Duration = Duration::from_millis(1);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Completion {
     pub status: Status,
     /// The size of the reply.
@@ -19,11 +20,11 @@ pub struct Completion {
     /// Whether the server ran the call as a task.
     as_task: bool,
     /// Of the result or the error.
-    pub(crate) digest: Option<blake3::Hash>,
+    pub(crate) digest: Option<[u8; 32]>,
     pub(crate) wording: Wording,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Status {
     Ok,
     /// The tool reported a failure.
@@ -58,55 +59,70 @@ impl Gate {
     /// [`Self::write_results`] once [`Self::results_due`] has come, so no reply waits for it. A
     /// result that the session's other doors must know of is written at once.
     pub fn complete(&self, running: Running, mut completion: Completion) {
-        let (mut inner, now) = (self.lock(), Instant::now());
+        let now = Instant::now();
         // An earlier round of the call did reach the server.
         if completion.status == Status::Unsent && running.rounds > 1 {
             completion.status = Status::Abandoned;
         }
         let beat =
-            inner.key(&self.config).ok().and_then(|key| Beat::of(&running, &completion, &key));
+            self.key().ok().and_then(|key| Beat::of(&running, &completion, &key));
         let is_urgent = running.next_stage.is_some() || beat.is_some_and(Beat::is_failure);
-        inner.unwritten.due.get_or_insert(now + LINGER);
-        inner.unwritten.ended.push(Ended {
+        let mut unwritten = locked(&self.unwritten);
+        unwritten.due.get_or_insert(now + LINGER);
+        unwritten.ended.push(Ended {
             duration: now - running.started,
             running,
             completion,
             beat,
         });
-        drop(inner);
+        drop(unwritten);
         if is_urgent {
             self.write_results();
         }
     }
 
     pub fn results_due(&self) -> Option<Instant> {
-        self.lock().unwritten.due
+        locked(&self.unwritten).due
     }
 
     /// The calls have already run, so a failure is only a warning. Their results are kept for the
     /// next write, and until then the ledger shows their outcomes as unknown.
     pub fn write_results(&self) {
-        let Inner { store, unwritten, .. } = &mut *self.lock();
-        while let Some(tenant) = unwritten.ended.first().map(|ended| ended.running.tenant.clone()) {
-            if let Err(error) = store.write(&tenant, |store| unwritten.append(&tenant, store)) {
-                unwritten.due = None;
+        let next_tenant = || Some(locked(&self.unwritten).ended.first()?.running.tenant.clone());
+        while let Some(tenant) = next_tenant() {
+            if let Err(error) = self.write_after_backlog(&tenant, |_| Ok(())) {
+                locked(&self.unwritten).due = None;
                 return self.warn(&format!("a result is not yet recorded: {error}"));
             }
-            unwritten.forget(&tenant);
         }
+    }
+
+    /// A write that first takes along the tenant's results and offers that are not yet on record.
+    pub(crate) fn write_after_backlog<T>(
+        &self,
+        tenant: &str,
+        change: impl FnOnce(&mut Transaction<'_>) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        let (mut results, mut offers) = (Vec::new(), Vec::new());
+        let outcome = self.store.write(tenant, |store| {
+            (results, offers) = (locked(&self.unwritten).take(tenant), locked(&self.unsaved).take(tenant));
+            results.iter().try_for_each(|ended| ended.apply(store))?;
+            offers.iter().try_for_each(|offer| offer.save(store))?;
+            change(store)
+        });
+        if outcome.is_err() {
+            locked(&self.unwritten).ended.splice(..0, results);
+            locked(&self.unsaved).put_back(offers);
+        }
+        outcome
     }
 }
 
 impl Unwritten {
-    pub fn append(&self, tenant: &str, store: &mut Transaction<'_>) -> Result<(), StoreError> {
-        let mut ended = self.ended.iter().filter(|ended| ended.running.tenant == tenant);
-        ended.try_for_each(|ended| ended.apply(store))
-    }
-
-    /// To be called once the transaction that ran [`Self::append`] has committed.
-    pub fn forget(&mut self, tenant: &str) {
-        self.ended.retain(|ended| ended.running.tenant != tenant);
+    fn take(&mut self, tenant: &str) -> Vec<Ended> {
+        let taken = self.ended.extract_if(.., |ended| ended.running.tenant == tenant).collect();
         self.due = self.due.filter(|_| !self.ended.is_empty());
+        taken
     }
 }
 
@@ -151,7 +167,7 @@ impl Completion {
     pub fn new(status: Status, content: &str, words: &str) -> Self {
         Self {
             bytes: content.len(),
-            digest: Some(blake3::hash(content.as_bytes())),
+            digest: Some(blake3::hash(content.as_bytes()).into()),
             wording: if status == Status::Ok { Wording::default() } else { Wording::of(words) },
             ..Self::without_result(status)
         }

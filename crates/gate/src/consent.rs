@@ -63,7 +63,7 @@ impl Question {
         approvers.dedup();
         let mut requesters = Link::agents(&case.chain);
         requesters.extend(case.chain.is_empty().then(|| case.call.caller.agent.clone()));
-        let out_of_band = asks.iter().any(|ask| ask.ruling.out_of_band);
+        let out_of_band = !case.asks_in_client || asks.iter().any(|ask| ask.ruling.out_of_band);
         Some(Self {
             terms: Terms { approvers, out_of_band, requesters },
             scope: scope::of(case, &asks),

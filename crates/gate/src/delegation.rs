@@ -93,8 +93,7 @@ impl Gate {
         handover: Handover,
         by: Person,
     ) -> Result<(String, Grant), GateError> {
-        let inner = &mut *self.lock();
-        let key = inner.key(&self.config)?;
+        let key = self.key()?;
         let mut chain = held_chain(from, None, &key)?;
         let parent = chain.last().cloned();
         let or_inherited = |own: Vec<String>, parents: Option<&Vec<String>>| match own.is_empty() {
@@ -115,7 +114,7 @@ impl Gate {
         if let Some(pattern) = parent.as_ref().and_then(|parent| link.widens(parent)) {
             return Err(DelegationFault::Wider(pattern.to_owned()).into());
         }
-        let grant = inner.store.write(&from.tenant, |store| {
+        let grant = self.store.write(&from.tenant, |store| {
             let mut expires = store.after(handover.life);
             if let Some(parent) = &parent {
                 let Some(held) = store.grants_for(&parent.id)?.pop() else {

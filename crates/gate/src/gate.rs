@@ -1,21 +1,23 @@
 //! The gate's state, and the questions that a door may ask without admitting anything.
 
+use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use callgate_policy::{
     Call, Caller, DEFAULT_TENANT, Diagnostic, Durability, Link, Policy, Project, Verdict,
 };
-use callgate_store::{Clock, Location, Record, State, Store, StoreError};
+use callgate_store::{Clock, Record, Store, StoreError};
 use jiff::Timestamp;
 
 use crate::catalog::Catalog;
 use crate::complete::Unwritten;
 use crate::key::Key;
-use crate::live_policy::{LivePolicy, Surroundings, Version};
+use crate::live_policy::{LivePolicy, Publication, Publications, Surroundings, Version};
 use crate::notify::Notifier;
 use crate::pins::Unsaved;
+use crate::progress::PendingIds;
 use crate::{DelegationFault, Fingerprint, Home, System, delegation};
 
 #[derive(Clone)]
@@ -31,30 +33,44 @@ pub struct Config {
     pub observes: bool,
     /// A broken policy is then an error even if it has a good version, and nothing is stored.
     pub is_dry_run: bool,
+    pub station: Station,
+    /// Whether an answer that comes through the agent's own client can count as a person's.
+    pub asks_in_client: bool,
+    /// The secret key's file, if it is not the home's own. Such a one is never made.
+    pub secret_key: Option<PathBuf>,
     pub system: System,
     pub clock: Clock,
     /// Tells the user of trouble that stops no call.
     pub warn: Arc<dyn Fn(&str) + Send + Sync>,
 }
 
-pub struct Gate {
-    pub(crate) config: Config,
-    store: Store,
-    inner: Mutex<Inner>,
+/// Where a gate stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Station {
+    /// Beside its agent, under that user's and that project's policy.
+    Local,
+    /// It serves many callers, so no project or desktop is its own.
+    Gateway,
+    /// Beside an agent whose calls a gateway decides. The gateway's policy is the user's layer.
+    Outpost,
 }
 
-pub(crate) struct Inner {
-    pub store: Store,
-    pub catalog: Catalog,
-    pub unwritten: Unwritten,
-    pub notifier: Notifier,
-    pub unsaved: Unsaved,
-    /// Those of the last call's session, which the next most likely shares.
-    pub labels: Vec<String>,
+/// Threads may share it. None of its locks is held while the store commits, except the policy's.
+pub struct Gate {
+    pub(crate) config: Config,
+    pub(crate) store: Store,
+    pub(crate) catalog: Catalog,
+    pub(crate) unwritten: Mutex<Unwritten>,
+    pub(crate) unsaved: Mutex<Unsaved>,
+    pub(crate) notifier: Mutex<Notifier>,
+    /// What each labelled session last held, by tenant and session.
+    pub(crate) labels: Mutex<HashMap<[String; 2], Vec<String>>>,
+    pub(crate) pending: PendingIds,
+    pub(crate) publications: Publications,
     /// Ids need only be distinct, not secret.
-    pub ids: fastrand::Rng,
-    policy: LivePolicy,
-    key: Option<Key>,
+    pub(crate) ids: Mutex<fastrand::Rng>,
+    policy: Mutex<LivePolicy>,
+    key: OnceLock<Key>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -65,22 +81,16 @@ pub enum GateError {
     Policy(#[from] Diagnostic),
     #[error("the key at {} cannot be read or made ({source}); make its folder writable, or set CALLGATE_HOME to one that is", path.display())]
     Key { path: PathBuf, source: io::Error },
+    #[error("the store belongs to another secret key than {}; give every gate on it a copy of the same key file", .0.display())]
+    OtherKey(PathBuf),
     #[error("the policy requires a tenant; name one with --tenant or CALLGATE_TENANT")]
     NoTenant,
+    #[error("the request describes no call that can be judged")]
+    Garbled,
     #[error("the system gives no random numbers ({0})")]
     Random(io::Error),
     #[error(transparent)]
     Delegation(#[from] DelegationFault),
-}
-
-/// Where the request behind a held call stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Progress {
-    Pending,
-    /// The call should be admitted again, to run or be refused.
-    Answered,
-    /// It ended without an answer.
-    Lapsed,
 }
 
 impl Config {
@@ -97,6 +107,9 @@ impl Config {
             .into(),
             is_dry_run: false,
             observes: false,
+            station: Station::Local,
+            asks_in_client: true,
+            secret_key: None,
             system: System::detect(),
             allow_tools: Vec::new(),
             deny_tools: Vec::new(),
@@ -112,47 +125,55 @@ impl Gate {
     /// With no tenant `named` it is the default one, unless the policy requires that one be named.
     pub fn open(config: Config, named: Option<&str>, project: &Project) -> Result<Self, GateError> {
         let tenant = named.unwrap_or(DEFAULT_TENANT);
-        let store = Store::with_clock(config.store.clone(), config.clock.clone());
-        let mut inner = Inner {
-            store,
+        let gate = Self {
+            store: Store::with_clock(config.store.clone(), config.clock.clone()),
             catalog: Catalog::default(),
-            unwritten: Unwritten::default(),
-            notifier: Notifier::default(),
-            unsaved: Unsaved::default(),
-            labels: Vec::new(),
-            ids: fastrand::Rng::with_seed(getrandom::u64().unwrap_or_else(|_| fastrand::u64(..))),
-            policy: LivePolicy::new(&config),
-            key: None,
+            unwritten: Mutex::default(),
+            unsaved: Mutex::default(),
+            notifier: Mutex::default(),
+            labels: Mutex::default(),
+            pending: PendingIds::default(),
+            publications: Publications::new(&config),
+            ids: Mutex::new(fastrand::Rng::with_seed(
+                getrandom::u64().unwrap_or_else(|_| fastrand::u64(..)),
+            )),
+            policy: Mutex::new(LivePolicy::new(&config)),
+            key: OnceLock::new(),
+            config,
         };
-        match inner.store.read(tenant) {
-            Ok(_) | Err(StoreError::Missing(_)) => {}
+        match gate.store.read(tenant).map(drop) {
+            Ok(()) | Err(StoreError::Missing(_)) => {}
             Err(error @ (StoreError::Newer { .. } | StoreError::Foreign(_))) => {
                 return Err(error.into());
             }
-            Err(error) => (config.warn)(&format!("calls will be refused: {error}")),
+            Err(error) => gate.warn(&format!("calls will be refused: {error}")),
         }
-        if inner.policy(&config, tenant, project)?.policy.settings().require_tenant
-            && named.is_none()
-        {
+        if gate.policy(tenant, project)?.settings().require_tenant && named.is_none() {
             return Err(GateError::NoTenant);
         }
-        let store = Store::with_clock(config.store.clone(), config.clock.clone());
-        Ok(Self { config, store, inner: Mutex::new(inner) })
+        Ok(gate)
     }
 
     /// Writes what is left, and leaves the store ready for a quick start.
     pub fn close(&self) {
         self.write_results();
-        let mut inner = self.lock();
-        inner.store.close();
-        inner.notifier.close();
+        self.store.close();
+        locked(&self.notifier).close();
     }
 
     /// [`Self::close`] for a process that its client waits for.
     pub fn leave(&self) {
-        let mut inner = self.lock();
-        inner.store.leave();
-        inner.notifier.close();
+        self.store.leave();
+        locked(&self.notifier).close();
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// What `~` stands for on this machine.
+    pub fn home_folder(&self) -> Option<&str> {
+        self.config.system.home.as_deref()
     }
 
     pub fn store(&self) -> &Store {
@@ -163,8 +184,14 @@ impl Gate {
         (self.config.warn)(message);
     }
 
+    /// Fails unless calls could be recorded now, under the key that the store's other gates use.
+    pub fn check_health(&self) -> Result<(), GateError> {
+        self.store.ping()?;
+        self.key().map(drop)
+    }
+
     pub fn fingerprint(&self, call: &Call<'_>) -> Option<Fingerprint> {
-        let key = self.lock().key(&self.config).ok()?;
+        let key = self.key().ok()?;
         Some(key.fingerprint(
             call,
             &delegation::chain(call, &key).ok()?,
@@ -175,18 +202,12 @@ impl Gate {
     /// The verdict that the call would get. Nothing is recorded, asked or spent.
     pub fn check(&self, call: &Call<'_>) -> Result<Verdict, GateError> {
         let policy = self.policy(&call.caller.tenant, call.project)?;
-        let chain = self.chain(call)?;
-        let inner = &mut *self.lock();
-        Ok(policy.judge(
-            call,
-            &chain,
-            inner.catalog.annotated_class(&mut inner.store, call)?,
-            &self.config.system.machine(),
-        ))
+        let (chain, annotated) = (self.chain(call)?, self.catalog.annotated_class(&self.store, call)?);
+        Ok(policy.judge(call, &chain, annotated, &self.config.system.machine_of(call)))
     }
 
     pub fn policy(&self, tenant: &str, project: &Project) -> Result<Arc<Policy>, Diagnostic> {
-        Ok(self.lock().policy(&self.config, tenant, project)?.policy.clone())
+        Ok(self.version(tenant, project)?.policy.clone())
     }
 
     /// Whether the call would be refused whatever its arguments.
@@ -199,39 +220,25 @@ impl Gate {
     /// Without a token, no key is read or made.
     fn chain(&self, call: &Call<'_>) -> Result<Vec<Link>, GateError> {
         match call.delegation.or(call.caller.delegation.as_deref()) {
-            Some(_) => Ok(delegation::chain(call, &self.lock().key(&self.config)?)?),
+            Some(_) => Ok(delegation::chain(call, &self.key()?)?),
             None => Ok(Vec::new()),
         }
     }
 
-    /// Looks at the requests behind held calls. If the store cannot be read they stay pending.
-    pub fn progress(&self, tenant: &str, requests: &[&str]) -> Vec<Progress> {
-        let look = || -> Result<Vec<Progress>, StoreError> {
-            let inner = self.lock();
-            let store = inner.store.read(tenant)?;
-            let mut pending = store.pending_ids()?;
-            pending.sort_unstable();
-            let progress = |id: &&str| {
-                if pending.binary_search_by(|other| other.as_str().cmp(id)).is_ok() {
-                    return Ok(Progress::Pending);
-                }
-                Ok(match store.request(id)?.map(|request| request.state) {
-                    Some(State::Approved | State::Denied | State::Consumed) => Progress::Answered,
-                    _ => Progress::Lapsed,
-                })
-            };
-            requests.iter().map(progress).collect()
-        };
-        look().unwrap_or_else(|_| vec![Progress::Pending; requests.len()])
+    /// Tells a gateway's gate that another process may have answered a request, published a policy
+    /// or seen a listing.
+    pub fn look_again(&self) {
+        self.pending.forget();
+        self.publications.doubt();
+        self.catalog.forget();
     }
 
     /// Ends what has run out of time, which also erases the arguments of requests.
     /// A `busy` session has a call in flight, and so is not idle.
     pub fn tidy(&self, tenant: &str, busy: Option<&str>) {
         self.write_results();
-        let store = &mut self.lock().store;
-        let _ = busy.map(|session| store.write(tenant, |store| store.touch_session(session)));
-        let _ = store.sweep(tenant);
+        let _ = busy.map(|session| self.store.write(tenant, |store| store.touch_session(session)));
+        let _ = self.store.sweep(tenant);
     }
 
     /// Records that a message was turned away before it could be judged.
@@ -241,40 +248,49 @@ impl Gate {
             .with("session", &caller.session)
             .with("server", server)
             .with("cause", cause);
-        let _ = self.lock().store.write(&caller.tenant, |store| store.append(record));
+        let _ = self.store.write(&caller.tenant, |store| store.append(record));
     }
 
-    pub(crate) fn lock(&self) -> MutexGuard<'_, Inner> {
-        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn version(&self, tenant: &str, project: &Project) -> Result<Arc<Version>, Diagnostic> {
+        self.version_under(self.publications.of(tenant, &self.store).as_ref(), tenant, project)
     }
-}
 
-impl Inner {
-    pub fn policy(
-        &mut self,
-        config: &Config,
+    pub(crate) fn version_under(
+        &self,
+        publication: Option<&Arc<Publication>>,
         tenant: &str,
         project: &Project,
     ) -> Result<Arc<Version>, Diagnostic> {
+        let (config, none) = (&self.config, Project::default());
         let mut around = Surroundings {
-            store: &mut self.store,
+            store: &self.store,
             tenant,
             warn: &*config.warn,
             strict: config.is_dry_run,
         };
-        let version = self.policy.current(project, &mut around)?;
+        let project = if config.station == Station::Gateway { &none } else { project };
+        let version = locked(&self.policy).current(project, publication, &mut around)?;
         self.store.survive_power_loss(version.policy.settings().durability == Durability::Full);
         Ok(version)
     }
 
-    pub fn key(&mut self, config: &Config) -> Result<Key, GateError> {
-        let key =
-            self.key.map_or_else(|| Key::load_or_create(&config.home), Ok).map_err(|source| {
-                match source.kind() {
-                    io::ErrorKind::StorageFull => StoreError::Full.into(),
-                    _ => GateError::Key { path: config.home.key(), source },
-                }
-            })?;
-        Ok(*self.key.insert(key))
+    pub(crate) fn key(&self) -> Result<Key, GateError> {
+        if let Some(key) = self.key.get() {
+            return Ok(*key);
+        }
+        let path = || self.config.secret_key.clone().unwrap_or_else(|| self.config.home.key());
+        let key = Key::load(&self.config).map_err(|source| match source.kind() {
+            io::ErrorKind::StorageFull => StoreError::Full.into(),
+            _ => GateError::Key { path: path(), source },
+        })?;
+        // With two keys, a yes given through one gate would match no call at another.
+        if self.config.store.file().is_none() && !self.store.agree_on("secret key", &key.proof())? {
+            return Err(GateError::OtherKey(path()));
+        }
+        Ok(*self.key.get_or_init(|| key))
     }
+}
+
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -156,10 +156,9 @@ impl Gate {
         call: &Call<'_>,
         id: Option<&str>,
     ) -> Result<Option<(Running, bool)>, GateError> {
-        let inner = &mut *self.lock();
-        let case = inner.judge(&self.config, call)?;
+        let case = self.judge(call)?;
         let key = key(&case, id);
-        Ok(inner.store.write(&call.caller.tenant, |store| {
+        Ok(self.store.write(&call.caller.tenant, |store| {
             let mut rows = noted(&key, store)?.into_iter();
             let Some((number, mut noted)) =
                 rows.find(|(_, it)| it.parked.is_some() && (id.is_some() || !it.is_reported))

@@ -38,8 +38,7 @@ pub enum ClientReply {
 impl Gate {
     /// None unless the request is pending, and its rules let the client answer.
     pub fn client_question(&self, tenant: &str, request: &str) -> Option<ClientQuestion> {
-        let inner = self.lock();
-        let store = inner.store.read(tenant).ok()?;
+        let store = self.store.read(tenant).ok()?;
         let request = store.request(request).ok()??;
         (request.state == State::Pending && request.details.terms.admit_the_client()).then(|| {
             ClientQuestion {
@@ -52,7 +51,7 @@ impl Gate {
     /// Uses up the ticket. Unless a person answered, the request stays in the queue.
     pub fn take_client_reply(&self, tenant: &str, ticket: &Ticket, reply: ClientReply) {
         let by = client_user();
-        let taken: Result<(), StoreError> = self.lock().store.write(tenant, |store| {
+        let taken: Result<(), StoreError> = self.store.write(tenant, |store| {
             let answer = match reply {
                 _ if !store.end_round(&ticket.request, ticket.round)? => return Ok(()),
                 ClientReply::Yes { for_session } => {
@@ -72,12 +71,12 @@ impl Gate {
     /// Makes a ticket and `cargo` into text that only this very call can bring back.
     pub fn seal(&self, call: &Call<'_>, ticket: &Ticket, cargo: &str) -> Option<String> {
         let context = self.fingerprint(call)?.to_hex();
-        Some(self.lock().key(&self.config).ok()?.seal("request state", &context, &(ticket, cargo)))
+        Some(self.key().ok()?.seal("request state", &context, &(ticket, cargo)))
     }
 
     pub fn unseal(&self, call: &Call<'_>, sealed: &str) -> Option<(Ticket, String)> {
         let context = self.fingerprint(call)?.to_hex();
-        self.lock().key(&self.config).ok()?.unseal("request state", &context, sealed)
+        self.key().ok()?.unseal("request state", &context, sealed)
     }
 }
 

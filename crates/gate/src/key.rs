@@ -11,7 +11,7 @@ use callgate_policy::{Call, Link};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::Home;
+use crate::Config;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Key([u8; 32]);
@@ -21,11 +21,24 @@ pub(crate) struct Key([u8; 32]);
 pub struct Fingerprint(Hash);
 
 impl Key {
-    pub fn load_or_create(home: &Home) -> io::Result<Self> {
-        let bytes = home.read_or_create(&home.key(), || random::<32>().map(Vec::from))?;
+    pub fn load(Config { home, secret_key, .. }: &Config) -> io::Result<Self> {
+        let bytes = match secret_key {
+            Some(path) => std::fs::read(path),
+            None => home.read_or_create(&home.key(), || random::<32>().map(Vec::from)),
+        }?;
         bytes.try_into().map(Self).map_err(|_| {
-            io::Error::other("it is damaged; restore it, or delete it to have a new one made")
+            io::Error::other("it is damaged, as a key has 32 bytes; restore it, or delete it to have a new one made")
         })
+    }
+
+    /// One that is never stored.
+    pub fn fresh() -> io::Result<Self> {
+        random().map(Self)
+    }
+
+    /// Tells this key from any other, and reveals nothing of it.
+    pub fn proof(&self) -> String {
+        self.mac("proof", [""]).to_string()
     }
 
     /// Key order and escapes do not count; every digit of a number does.
@@ -98,6 +111,10 @@ impl Key {
 impl Fingerprint {
     pub(crate) fn as_bytes(&self) -> &[u8; 32] {
         self.0.as_bytes()
+    }
+
+    pub(crate) fn from_hex(text: &str) -> Option<Self> {
+        Hash::from_hex(text).ok().map(Self)
     }
 
     pub(crate) fn to_hex(self) -> String {

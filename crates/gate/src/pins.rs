@@ -5,9 +5,9 @@ use callgate_policy::{Action, Call, Decision, Level, Ruling};
 use callgate_store::{Change, Pin, PinKey, Pinned, Reader, StoreError, Transaction};
 
 use crate::case::Case;
-use crate::gate::Inner;
+use crate::gate::locked;
 use crate::objection::Objection;
-use crate::{Config, Gate, Outcome};
+use crate::{Gate, Outcome};
 
 /// How many listings are kept while the store cannot be written.
 const MAX_UNSAVED: usize = 64;
@@ -40,7 +40,7 @@ impl Gate {
             |tool: Json<'_>| Pinned::Tool(tool.text("name").unwrap_or_default().into_owned());
         let items = tools.items().map(|tool| (name(tool), tool));
         let items = items.chain(completes.then_some((Pinned::Baseline, Json::EMPTY_OBJECT)));
-        let mut shown = self.lock().review(&self.config, listing, items);
+        let mut shown = self.review(listing, items);
         shown.resize(tools.items().count(), None);
         shown
     }
@@ -53,31 +53,27 @@ impl Gate {
     ) -> Option<String> {
         let none = Document::parse("\"\"").ok()?;
         let text = instructions.filter(|it| it.raw() != "null").unwrap_or(none.root());
-        self.lock()
-            .review(&self.config, handshake, [(Pinned::Instructions, text)].into_iter())
+        self.review(handshake, [(Pinned::Instructions, text)].into_iter())
             .pop()?
     }
 
     /// Whether the change to any of these tools has been accepted.
     pub fn has_accepted(&self, listing: &Call<'_>, tools: &[String]) -> bool {
-        let (inner, key) = (self.lock(), key(listing));
-        let Ok(store) = inner.store.read(&listing.caller.tenant) else { return false };
+        let key = key(listing);
+        let Ok(store) = self.store.read(&listing.caller.tenant) else { return false };
         let pin = |tool: &String| store.pin(&key, &Pinned::Tool(tool.clone())).ok()?;
         tools.iter().filter_map(pin).any(|pin| pin.offered.is_none())
     }
-}
 
-impl Inner {
     /// What is stored and compared has its secrets masked.
     fn review<'j>(
-        &mut self,
-        config: &Config,
+        &self,
         call: &Call<'_>,
         items: impl Iterator<Item = (Pinned, Json<'j>)>,
     ) -> Vec<Option<String>> {
         let tenant = &call.caller.tenant;
         // With no valid policy, the whole message is withheld.
-        let Ok(version) = self.policy(config, tenant, call.project) else { return Vec::new() };
+        let Ok(version) = self.version(tenant, call.project) else { return Vec::new() };
         let inspection = version.policy.inspection();
         let items = items.map(|(what, text)| (what, inspection.preview(text))).collect();
         let (offer, level) = (
@@ -87,25 +83,22 @@ impl Inner {
         let tools = offer.items.iter().filter_map(|(what, text)| {
             if let Pinned::Tool(name) = what { Some((name.as_str(), text.as_str())) } else { None }
         });
-        self.catalog.remember(&mut self.store, call, &tools.collect::<Vec<_>>());
+        self.catalog.remember(&self.store, call, &tools.collect::<Vec<_>>());
         if level == Level::Off {
             return Vec::new();
         }
-        let saved = self.store.write(tenant, |store| {
-            self.unsaved.save(tenant, store).and_then(|()| offer.save(store))
-        });
+        let saved = self.write_after_backlog(tenant, |store| offer.save(store));
         let shown = match self.store.read(tenant).and_then(|store| offer.substitutes(&store)) {
             _ if level < Level::Guard => Vec::new(),
             Ok(shown) => shown,
             Err(StoreError::Missing(_)) => Vec::new(),
             Err(_) => offer.items.iter().map(|(what, _)| Some(stub(what))).collect(),
         };
-        match saved {
-            Ok(()) => self.unsaved.forget(tenant),
-            Err(_) => self.unsaved.keep(offer),
+        if saved.is_err() {
+            locked(&self.unsaved).keep(offer);
         }
         if shown.iter().any(Option::is_some) {
-            (config.warn)(&format!(
+            self.warn(&format!(
                 "the server {} has changed since it was pinned; `callgate pins` shows how",
                 call.server
             ));
@@ -115,7 +108,7 @@ impl Inner {
 }
 
 impl Offer {
-    fn save(&self, store: &mut Transaction<'_>) -> Result<(), StoreError> {
+    pub fn save(&self, store: &mut Transaction<'_>) -> Result<(), StoreError> {
         self.items.iter().try_for_each(|(what, text)| store.offer(&self.key, what.clone(), text))
     }
 
@@ -146,17 +139,16 @@ impl Unsaved {
         self.0.push(offer);
     }
 
-    pub fn save(&self, tenant: &str, store: &mut Transaction<'_>) -> Result<(), StoreError> {
-        self.0.iter().filter(|offer| offer.tenant == tenant).try_for_each(|offer| offer.save(store))
+    pub fn take(&mut self, tenant: &str) -> Vec<Offer> {
+        self.0.extract_if(.., |offer| offer.tenant == tenant).collect()
     }
 
-    /// To be called once the transaction that ran [`Self::save`] has committed.
-    pub fn forget(&mut self, tenant: &str) {
-        self.0.retain(|offer| offer.tenant != tenant);
+    pub fn put_back(&mut self, offers: Vec<Offer>) {
+        self.0.splice(..0, offers);
     }
 }
 
-fn stub(what: &Pinned) -> String {
+pub(crate) fn stub(what: &Pinned) -> String {
     let Pinned::Tool(name) = what else { return quoted("") };
     format!(
         r#"{{"name":{},"description":"{NEW_TOOL}","inputSchema":{{"type":"object"}}}}"#,

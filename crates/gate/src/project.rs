@@ -143,7 +143,7 @@ impl Gate {
             .with("project", project.roots.first())
             .with("roots", &project.roots)
             .with("refused", refused);
-        let _ = self.lock().store.write(&caller.tenant, |store| store.append(record));
+        let _ = self.store.write(&caller.tenant, |store| store.append(record));
         project
     }
 }

@@ -5,7 +5,8 @@ use callgate_policy::{Call, Detection, Level, Screened, UNTRUSTED};
 use callgate_store::{Label, Object, Pinned, Record, StoreError};
 use serde_json::Value;
 
-use crate::{Gate, Outcome, Refusal, Running, pins};
+use crate::gate::locked;
+use crate::{Gate, Outcome, Refusal, Running, catalog, pins};
 
 /// Bounds the work of a schema's patterns, which the server wrote.
 const MAX_BACKTRACKING: usize = 100_000;
@@ -40,7 +41,7 @@ impl Gate {
         };
         let code = || self.quote_code(message);
         let screened = match running.as_ref().and_then(|running| running.screening.as_ref()) {
-            Some(screening) => screening.inbound(message, most, code),
+            Some((screening, _)) => screening.inbound(message, most, code),
             None => match self.policy(&origin.caller.tenant, origin.project) {
                 Ok(policy) => policy.screening(origin).inbound(message, most, code),
                 Err(mistake) => {
@@ -125,7 +126,7 @@ impl Gate {
         let (caller, server) = (origin.caller, origin.server);
         let tool = call
             .map_or_else(|| self.redact(origin, origin.action.label()), |call| call.tool.clone());
-        self.lock().store.write(&caller.tenant, |store| {
+        self.store.write(&caller.tenant, |store| {
             if call.is_none() {
                 let record = Record::new("finding")
                     .with("agent", &caller.agent)
@@ -161,14 +162,13 @@ impl Gate {
     /// No text can hold its own digest, and the key keeps a masked secret from being guessed by it.
     fn quote_code(&self, message: Json<'_>) -> u64 {
         let digest = blake3::hash(message.raw().as_bytes());
-        let inner = &mut *self.lock();
-        match inner.key(&self.config) {
+        match self.key() {
             Ok(key) => key
                 .mac("quote", [digest.as_bytes()])
                 .as_bytes()
                 .first_chunk()
                 .map_or(0, |it| u64::from_le_bytes(*it)),
-            Err(_) => inner.ids.u64(..),
+            Err(_) => locked(&self.ids).u64(..),
         }
     }
 
@@ -196,14 +196,13 @@ impl Gate {
     }
 
     fn output_schema(&self, origin: &Call<'_>, tool: &str) -> Option<Value> {
-        let inner = self.lock();
-        let store = inner.store.read(&origin.caller.tenant).ok()?;
+        let store = self.store.read(&origin.caller.tenant).ok()?;
         let pinned = store
             .pin(&pins::key(origin), &Pinned::Tool(tool.to_owned()))
             .ok()?
             .and_then(|pin| pin.accepted);
         let definition =
-            Document::parse(pinned.or_else(|| store.tool(origin.server, tool).ok()?)?).ok()?;
+            Document::parse(pinned.or_else(|| store.tool(&catalog::shelf(origin), tool).ok()?)?).ok()?;
         serde_json::from_str(definition.root().get("outputSchema")?.raw())
             .ok()
             .filter(Value::is_object)

@@ -22,7 +22,7 @@ impl Gate {
             Ok(policy) => policy,
             Err(mistake) => return refusal("no valid policy", format!("{mistake}.")),
         };
-        let decided = self.lock().store.write(&caller.tenant, |store| {
+        let decided = self.store.write(&caller.tenant, |store| {
             let held =
                 store.session_mut(&caller.session)?.into_iter().flat_map(|session| &session.labels);
             let labels: Vec<String> = held.map(|label| label.name.clone()).collect();

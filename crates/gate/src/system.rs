@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use callgate_policy::{Disk, Entry, Files, Machine, with_slashes};
+use callgate_policy::{Call, Disk, Entry, Files, Machine, with_slashes};
 
 /// A glob over a larger folder is not followed.
 const MAX_LISTED: usize = 20_000;
@@ -29,6 +29,11 @@ impl System {
             .collect();
         temp.dedup();
         Self { home, temp, started: Instant::now() }
+    }
+
+    /// The machine that the call's tool runs on.
+    pub(crate) fn machine_of<'a>(&'a self, call: &Call<'a>) -> Machine<'a> {
+        call.abroad.map_or_else(|| self.machine(), |abroad| abroad.machine)
     }
 
     pub fn machine(&self) -> Machine<'_> {

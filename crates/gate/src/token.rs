@@ -31,12 +31,11 @@ impl Gate {
         arguments: Option<Json<'_>>,
         by: Person,
     ) -> Result<(String, Grant), GateError> {
-        let inner = &mut *self.lock();
-        let key = inner.key(&self.config)?;
+        let key = self.key()?;
         let token =
             format!("{PREFIX}{}", hex::encode(key::random::<20>().map_err(GateError::Random)?));
         let args_digest = arguments.map(|arguments| key::named(&key.digest(arguments)));
-        let grant = inner.store.write(tenant, |store| {
+        let grant = self.store.write(tenant, |store| {
             let grant = Grant {
                 id: store.new_id("t")?,
                 lookup: lookup(&token),

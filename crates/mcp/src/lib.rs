@@ -12,7 +12,7 @@ mod reply;
 pub mod skim;
 pub mod stdio;
 
-pub use connection::{Connection, MAX_IN_FLIGHT, Output, Setup};
+pub use connection::{Awaited, Connection, Decided, MAX_IN_FLIGHT, Output, Setup};
 pub use enforcer::Enforcer;
 pub use frame::{DEFAULT_MAX_MESSAGE, Frame, Framer};
 pub use id::{Id, IdKey};

@@ -2,7 +2,7 @@
 
 use callgate_json::Json;
 
-use crate::Project;
+use crate::{Decision, Machine, Project};
 
 pub const DEFAULT_TENANT: &str = "local";
 
@@ -44,6 +44,21 @@ pub struct Call<'a> {
     pub delegation: Option<&'a str>,
     /// The session's labels. The gate fills them in, except for a dry run.
     pub labels: &'a [String],
+    /// Set if the tool runs on another machine than the gate.
+    pub abroad: Option<&'a Abroad<'a>>,
+}
+
+/// What a caller reports of the machine that its tool runs on.
+pub struct Abroad<'a> {
+    pub machine: Machine<'a>,
+    /// The verdict of that machine's own policy layers, with its rule and reason. It can only tighten.
+    pub objection: Option<(Decision, &'a str, &'a str)>,
+}
+
+impl std::fmt::Debug for Abroad<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Abroad").field("objection", &self.objection).finish_non_exhaustive()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,6 +108,7 @@ impl<'a> Call<'a> {
             instance: "",
             launch: "",
             labels: &[],
+            abroad: None,
             server_folders: &[],
             trace_id: None,
             approval_token: None,

@@ -74,6 +74,11 @@ impl Policy {
         self.inspection.screening(&Subject::new(call), &[Step::default()])
     }
 
+    /// The screening whose [`Screening::places`] these are. They mean nothing to another policy.
+    pub fn screening_at(&self, places: &[usize]) -> Screening {
+        self.inspection.screening_at(places)
+    }
+
     pub fn layers(&self) -> impl Iterator<Item = &Arc<Layer>> {
         self.layers.iter().map(|(layer, _)| layer)
     }
@@ -125,6 +130,10 @@ impl Policy {
                     self.mode,
                 );
             }
+            let objection = call.abroad.and_then(|abroad| abroad.objection);
+            all.enforced.extend(objection.filter(|(it, ..)| *it != Decision::Allow).map(
+                |(decision, rule, reason)| Finding::sure(Ruling::built_in(rule, decision, reason)),
+            ));
             let mut roles = Vec::new();
             for subject in &subjects {
                 match self.roles(subject) {

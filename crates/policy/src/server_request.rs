@@ -6,7 +6,7 @@ use crate::selector::{Stance, Subject};
 use crate::settings::Mode;
 use crate::{Call, Policy, Ruling, Step, Truth};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum ServerRequest {
     Sampling,
     Elicitation,

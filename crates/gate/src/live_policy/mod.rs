@@ -12,6 +12,7 @@ use callgate_policy::{Diagnostic, Layer, Policy, Project, Source, Tier};
 use callgate_store::{Object, Record, Store, StoreError, Transaction, sha256};
 
 pub use self::published::load_published;
+pub(crate) use self::published::{Publication, Publications};
 use self::slot::Slot;
 pub(crate) use self::slot::Surroundings;
 use crate::Config;
@@ -19,20 +20,24 @@ use crate::system::{native_path, policy_path};
 
 /// A client can change its roots without end, so only this many are followed.
 const MAX_PROJECTS: usize = 256;
+const MAX_VERSIONS: usize = 1024;
 
 pub(crate) struct LivePolicy {
-    /// The organisation's layer and the user's.
-    slots: [Slot; 2],
+    organisation: Slot,
+    user: Slot,
     /// By root.
     projects: HashMap<String, Slot>,
     flags: Option<Arc<Layer>>,
     /// What the guard protects besides the policy files that were loaded.
     own_files: Vec<PathBuf>,
-    secrets: [PathBuf; 3],
-    current: Option<(Project, Arc<Version>)>,
+    secrets: Vec<PathBuf>,
+    project: Option<Project>,
+    /// For `project`, by the digest of the published policy, if any.
+    versions: HashMap<Option<blake3::Hash>, Arc<Version>>,
 }
 
 /// One state of all the policy files.
+#[derive(Debug)]
 pub(crate) struct Version {
     pub policy: Arc<Policy>,
     pub digest: String,
@@ -50,7 +55,8 @@ impl LivePolicy {
         let has_flags =
             !(config.allow_tools.is_empty() && config.deny_tools.is_empty()) || config.observes;
         Self {
-            slots: [Slot::new(Tier::Organisation, config.organisation_policy.clone(), false), user],
+            organisation: Slot::new(Tier::Organisation, config.organisation_policy.clone(), false),
+            user,
             projects: HashMap::new(),
             flags: has_flags.then(|| {
                 Arc::new(Layer::from_flags(
@@ -71,31 +77,41 @@ impl LivePolicy {
                 ])
                 .chain(running_program())
                 .collect(),
-            secrets: [config.home.key(), config.home.webhook_secret(), config.home.tokens()],
-            current: None,
+            secrets: [config.home.key(), config.home.webhook_secret()]
+                .into_iter()
+                .chain(config.secret_key.clone())
+                .chain(config.home.credentials())
+                .collect(),
+            project: None,
+            versions: HashMap::new(),
         }
     }
 
     pub fn current(
         &mut self,
         project: &Project,
+        publication: Option<&Arc<Publication>>,
         around: &mut Surroundings<'_>,
     ) -> Result<Arc<Version>, Diagnostic> {
-        if self.current.as_ref().is_none_or(|(known, _)| known != project) {
-            self.current = None;
+        let mut changed = self.project.as_ref() != Some(project);
+        if changed {
+            self.project = Some(project.clone());
             self.follow(project);
         }
-        let mut changed =
-            self.slots.iter_mut().fold(false, |changed, slot| slot.refresh(around) | changed);
+        changed |= self.organisation.refresh(around);
+        changed |= self.user.refresh(around);
         for root in &project.roots {
             changed |= self.projects.get_mut(root).is_some_and(|slot| slot.refresh(around));
         }
-        if let Some((_, version)) = self.current.as_ref().filter(|_| !changed) {
+        if changed || self.versions.len() > MAX_VERSIONS {
+            self.versions.clear();
+        }
+        let digest = publication.map(|it| it.digest);
+        if let Some(version) = self.versions.get(&digest) {
             return Ok(version.clone());
         }
-        self.current = None;
-        let version = Arc::new(Version::new(self.assemble(project)?));
-        self.current = Some((project.clone(), version.clone()));
+        let version = Arc::new(Version::new(self.assemble(project, publication)?));
+        self.versions.insert(digest, version.clone());
         Ok(version)
     }
 
@@ -110,23 +126,21 @@ impl LivePolicy {
         }
     }
 
-    fn assemble(&self, project: &Project) -> Result<Policy, Diagnostic> {
-        let slots = self
-            .slots
-            .iter()
-            .chain(project.roots.iter().filter_map(|root| self.projects.get(root)));
-        let mut layers = slots
-            .filter_map(|slot| slot.layer.clone().transpose())
+    fn assemble(&self, project: &Project, publication: Option<&Arc<Publication>>) -> Result<Policy, Diagnostic> {
+        let layer = |slot: &Slot| slot.layer.clone().transpose();
+        let user = publication.map(|it| it.layer.clone()).or_else(|| layer(&self.user));
+        let projects = project.roots.iter().filter_map(|root| layer(self.projects.get(root)?));
+        let mut layers = layer(&self.organisation).into_iter().chain(user).chain(projects)
             .collect::<Result<Vec<_>, _>>()?;
         let loaded = layers
             .iter()
             .flat_map(|layer| layer.sources())
-            .filter_map(|source| source.path.as_ref());
+            .filter_map(|source| source.path.as_ref().filter(|path| path.is_absolute()));
         let unwritable: Vec<String> =
             loaded.chain(&self.own_files).map(|path| policy_path(path)).collect();
         layers.push(Arc::new(Layer::guard(
             &unwritable,
-            &self.secrets.each_ref().map(|path| policy_path(path)),
+            &self.secrets.iter().map(|path| policy_path(path)).collect::<Vec<_>>(),
         )?));
         layers.extend(self.flags.clone());
         Ok(Policy::new(layers))

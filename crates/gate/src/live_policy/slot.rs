@@ -23,7 +23,7 @@ pub(super) struct Slot {
 
 /// What a slot needs from the gate while it loads.
 pub(crate) struct Surroundings<'a> {
-    pub store: &'a mut Store,
+    pub store: &'a Store,
     pub tenant: &'a str,
     pub warn: &'a dyn Fn(&str),
     /// Whether a broken file is an error even if it has a good version. Nothing is then stored.

@@ -13,7 +13,7 @@ use std::time::Duration;
 use callgate_policy::Settings;
 use callgate_store::Request;
 
-use crate::Config;
+use crate::{Config, Station};
 
 const QUEUE: usize = 128;
 /// How long a gate that is closing waits for what is still on its way.
@@ -39,7 +39,8 @@ impl Notifier {
         let request = Request { preview: None, ..request.clone() };
         let notice = Arc::new(Notice { tenant: tenant.to_owned(), request });
         let webhooks = settings.webhooks.iter().cloned().map(Some);
-        for address in webhooks.chain(settings.desktop.then_some(None)) {
+        let has_desktop = settings.desktop && config.station != Station::Gateway;
+        for address in webhooks.chain(has_desktop.then_some(None)) {
             let alive = &self.alive.get_or_insert_with(mpsc::channel).0;
             let channel = self.channels.entry(address.clone()).or_insert_with_key(|address| {
                 let (sender, notices) = mpsc::sync_channel(QUEUE);

@@ -36,7 +36,7 @@ impl Connection {
     ) -> Result<Judged, Invalid> {
         self.close_listing(gate);
         let subject = request.subject()?;
-        let trace_id = request.trace_id();
+        let trace_id = request.trace_id().or_else(|| presented.trace_id.clone());
         let call = then.unwrap_or(&self.setup).call(subject.action(), subject.arguments());
         let call = Call { trace_id: trace_id.as_deref(), ..presented.onto(call) };
         let admission =
@@ -44,6 +44,7 @@ impl Connection {
                 Some(running) => gate.resume(running, &call),
                 None => gate.admit(&call),
             };
+        self.served.iter_mut().for_each(|served| served.note(request, &admission));
         let shape = match &*request.method {
             "tools/call" if request.asks_for_task() => Shape::TaskHandle,
             "tools/call" => Shape::ToolResult,

@@ -69,6 +69,7 @@ impl Connection {
         gate: &impl Enforcer,
     ) -> Result<(), (Box<Document>, Invalid)> {
         let (document, mut presented) = Presented::take(document);
+        presented.trace_id = self.served.as_ref().and_then(|served| served.trace_id.clone());
         self.note_client_name(document.root());
         let document = self.take_sealed_answer(document, &mut presented, gate);
         let message =

@@ -14,7 +14,7 @@ use crate::message::ClientMessage;
 
 /// How often the store is asked whether someone has answered.
 const LOOK_EVERY: Duration = Duration::from_millis(50);
-/// The same while no call is held, but a question is still open.
+/// The same while no call is held but a question is still open, or where a gateway says when to look.
 const GLANCE_EVERY: Duration = Duration::from_secs(1);
 
 pub(super) struct Held {
@@ -56,7 +56,9 @@ impl Connection {
         if hold.is_none_or(|hold| now.saturating_duration_since(held.since) >= hold) {
             return self.give_up(&id, &held);
         }
-        self.next_look = self.next_look.into_iter().chain([now + LOOK_EVERY]).min();
+        let ends = held.since.checked_add(hold.unwrap_or_default());
+        let pause = if self.served.is_some() { GLANCE_EVERY } else { LOOK_EVERY };
+        self.next_look = self.next_look.into_iter().chain([now + pause]).chain(ends).min();
         self.held.push(id.key.clone());
         self.pending.insert(
             id.key.clone(),

@@ -12,6 +12,7 @@ mod listings;
 mod presented;
 mod questions;
 mod roots;
+mod served;
 mod server;
 mod server_requests;
 mod unfinished;
@@ -31,6 +32,8 @@ use self::listings::Listings;
 use self::presented::Presented;
 use self::questions::Questions;
 use self::roots::Roots;
+pub use self::served::Decided;
+pub use self::unfinished::Awaited;
 use self::unfinished::Unfinished;
 use crate::Enforcer;
 use crate::id::{Id, IdKey};
@@ -84,6 +87,8 @@ pub struct Connection {
     /// How many more lines of noise may be those of a private key.
     key_lines: u8,
     server_gone: bool,
+    /// None unless a gateway drives the connection.
+    served: Option<served::Served>,
 }
 
 struct Pending {
@@ -128,6 +133,7 @@ impl Connection {
             outputs: VecDeque::new(),
             server_gone: false,
             key_lines: 0,
+            served: None,
         }
     }
 

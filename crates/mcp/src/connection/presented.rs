@@ -13,6 +13,8 @@ pub(super) struct Presented {
     delegation: Option<String>,
     /// Whether the call comes back from a question of ours, and so is not to be asked about again.
     pub was_asked: bool,
+    /// The one that came beside the message, in a header.
+    pub trace_id: Option<String>,
 }
 
 impl Presented {
@@ -25,7 +27,7 @@ impl Presented {
         let presented = Self {
             approval_token: params.get("arguments").and_then(approval_token),
             delegation: delegation.map(|token| token.as_str().unwrap_or_default().into_owned()),
-            was_asked: false,
+            ..Self::default()
         };
         if presented.approval_token.is_some() {
             message = without(message, &["params", "arguments"], TOKEN_ARGUMENT);

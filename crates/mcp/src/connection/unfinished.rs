@@ -19,6 +19,13 @@ pub(super) struct Unfinished {
     tasks: VecDeque<Task>,
 }
 
+/// What an unfinished call waits for.
+pub enum Awaited {
+    /// A further round, which brings back this `requestState`.
+    Round(Option<String>),
+    Task(String),
+}
+
 struct Chain {
     running: Running,
     /// The server's `requestState`, which the next round must bring back.
@@ -61,6 +68,18 @@ impl Unfinished {
         self.note_task_state(&id, handle, gate);
         if self.tasks.len() > MAX_IN_FLIGHT {
             self.tasks.pop_front().into_iter().for_each(|task| task.close(gate));
+        }
+    }
+
+    pub fn take(&mut self) -> Vec<(Awaited, Running)> {
+        let chains = self.chains.drain(..).map(|it| (Awaited::Round(it.state), it.running));
+        chains.chain(self.tasks.drain(..).map(|it| (Awaited::Task(it.id), it.running))).collect()
+    }
+
+    pub fn restore(&mut self, awaited: Awaited, running: Running, now: Instant) {
+        match awaited {
+            Awaited::Round(state) => self.chains.push_back(Chain { running, state, expires: now + INPUT_PATIENCE }),
+            Awaited::Task(id) => self.tasks.push_back(Task { id, running, done: false }),
         }
     }
 

@@ -148,6 +148,11 @@ impl Inspection {
         let exemptions = self.exemptions.iter().filter(|it| it.selects(subject, steps));
         Screening { inspection: self.clone(), exemptions: exemptions.cloned().collect() }
     }
+
+    pub(crate) fn screening_at(self: &Arc<Self>, places: &[usize]) -> Screening {
+        let exemptions = places.iter().filter_map(|place| self.exemptions.get(*place));
+        Screening { inspection: self.clone(), exemptions: exemptions.cloned().collect() }
+    }
 }
 
 impl Exemption {
@@ -164,6 +169,12 @@ impl Exemption {
 }
 
 impl Screening {
+    /// Which of the policy's exemptions hold, in a form that can be stored.
+    pub fn places(&self) -> Vec<usize> {
+        let place = |own| self.inspection.exemptions.iter().position(|it| Arc::ptr_eq(it, own));
+        self.exemptions.iter().filter_map(place).collect()
+    }
+
     fn exempts(&self, detector: &str, value: &[u8]) -> bool {
         self.exemptions.iter().any(|it| {
             it.detectors.iter().any(|name| name == detector)
