@@ -17,6 +17,7 @@ mod manual;
 mod pins;
 mod policy;
 mod run;
+mod serve;
 mod sessions;
 mod setup;
 mod store;
@@ -41,8 +42,8 @@ pub enum Command {
     Hook(hook::Hook),
     /// Run an MCP server behind the gate
     Run(run::Run),
-    /// Sign in to a remote server with OAuth
-    Login(login::Login),
+    /// Serve MCP servers and the API to a team, over HTTP
+    Serve(serve::Serve),
     /// Show what the policy would say to a call, without making it
     Check(check::Check),
     /// Write, check, test and publish policies
@@ -108,7 +109,7 @@ impl Command {
             Self::Completions(command) => command.execute(),
             Self::Man => manual::man(),
             Self::Run(command) => command.execute(options),
-            Self::Login(command) => command.execute(options),
+            Self::Serve(command) => command.execute(options),
             Self::Check(command) => command.execute(options),
             Self::Policy(command) => command.execute(options),
             Self::Approvals(command) => command.execute(options),

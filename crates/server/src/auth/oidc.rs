@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use jsonwebtoken::jwk::{AlgorithmParameters, Jwk, PublicKeyUse};
 use jsonwebtoken::{DecodingKey, Validation};
 use serde_json::{Value, json};
-use url::{Host, Url};
+use url::Url;
 
 use super::MAX_NAME;
 use crate::app::locked;
@@ -139,11 +139,6 @@ impl Issuer {
 }
 
 fn secure(text: &str) -> Result<Url, String> {
-    let is_loopback = |url: &Url| match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    };
-    let url = Url::parse(text).ok().filter(|url| url.scheme() == "https" || is_loopback(url));
+    let url = Url::parse(text).ok().filter(|url| url.scheme() == "https" || callgate_remote::is_loopback(url));
     url.ok_or_else(|| format!("{text} must start with https://"))
 }

@@ -1,0 +1,58 @@
+//! `callgate serve`
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use callgate_api::Principal;
+use callgate_gate::{Config, Gate, Home, Station};
+use callgate_policy::Project;
+use callgate_server::{Log, Settings};
+use callgate_store::Right;
+use clap::Args;
+use serde_json::json;
+
+use crate::failure::Failure;
+use crate::options::Options;
+
+#[derive(Args)]
+pub struct Serve {
+    /// The gateway's settings, with a [server.NAME] table for each MCP server
+    #[arg(long, value_name = "FILE", env = "CALLGATE_CONFIG")]
+    config: PathBuf,
+    /// The address and port [default: 127.0.0.1:8787]
+    #[arg(long, value_name = "ADDR", env = "CALLGATE_LISTEN")]
+    listen: Option<SocketAddr>,
+    /// Take a caller without a credential for --agent. Works on loopback only
+    #[arg(long)]
+    no_auth: bool,
+}
+
+impl Serve {
+    pub fn execute(self, options: &Options) -> Result<(), Failure> {
+        let path = Home::absolute(self.config.clone()).unwrap_or(self.config);
+        let mut settings = Settings::load(&path).map_err(Failure::usage)?;
+        let caller = options.caller();
+        settings.listen = self.listen.unwrap_or(settings.listen);
+        settings.anonymous = self.no_auth.then(|| Principal {
+            tenant: caller.tenant,
+            name: caller.agent,
+            role: caller.role,
+            rights: vec![Right::Agent],
+        });
+        let log = Log::start()?;
+        let warnings = log.clone();
+        let config = Config {
+            station: Station::Gateway,
+            asks_in_client: settings.ask_in_client.unwrap_or(self.no_auth),
+            secret_key: settings.secret_key.clone(),
+            warn: Arc::new(move |message| warnings.write("warn", message, json!({}))),
+            ..options.config()?
+        };
+        let gate = Gate::open(config.clone(), Some(options.tenant()), &Project::default())?;
+        gate.check_health()?;
+        let served = callgate_server::serve(gate, &config, settings, log.clone());
+        log.flush();
+        served.map_err(Failure::usage)
+    }
+}

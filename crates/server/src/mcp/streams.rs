@@ -1,0 +1,341 @@
+//! The HTTP answers of one conversation, and which message goes on which.
+//!
+//! An answer stays undecided until its first message: a lone reply goes as JSON, anything more as
+//! events. A session's events are numbered and kept for a while, so that a stream can be resumed.
+//! They are kept as the client got them, which is after inspection.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::body::{Body, Bytes};
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use axum::http::{HeaderName, HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use callgate_json::{Document, Json, Kind};
+use callgate_mcp::skim::Skimmer;
+use callgate_mcp::{Decided, IdKey};
+use tokio::sync::{mpsc, oneshot};
+
+use super::SESSION;
+use super::child::one_line;
+use super::conversation::Post;
+use crate::account::{Account, Budget, Share};
+use crate::routes::json;
+use crate::telemetry::Visit;
+
+/// Past this many unread bytes, no more is taken from the server.
+const BACKLOG: usize = 8 << 20;
+const KEPT_BYTES: usize = 4 << 20;
+const KEPT_FOR: Duration = Duration::from_secs(300);
+/// An answer that takes longer becomes a stream, which can be resumed and is kept alive.
+const UNDECIDED: Duration = Duration::from_secs(2);
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+/// The stream that a GET opens.
+const SIDE: u64 = 0;
+
+pub(super) struct Streams {
+    open: Vec<Stream>,
+    last: u64,
+    wire: Wire,
+}
+
+/// What all of a conversation's streams share.
+struct Wire {
+    session: Option<HeaderValue>,
+    account: Arc<Account>,
+    unread: Arc<Budget>,
+    kept: VecDeque<Kept>,
+    kept_bytes: usize,
+    last_event: u64,
+}
+
+struct Kept {
+    stream: u64,
+    number: u64,
+    at: Instant,
+    is_delivered: bool,
+    event: Bytes,
+}
+
+struct Stream {
+    number: u64,
+    outlet: Outlet,
+    awaited: Vec<IdKey>,
+    progress_token: Option<IdKey>,
+    is_batch: bool,
+    is_stateless: bool,
+    can_stream: bool,
+    is_primed: bool,
+    active: Instant,
+    visit: Option<Visit>,
+    _share: Option<Share>,
+}
+
+enum Outlet {
+    Undecided(oneshot::Sender<Response>),
+    Events(mpsc::UnboundedSender<Bytes>),
+    Detached,
+}
+
+/// Where a message for the client comes from.
+#[derive(Default)]
+pub(super) struct Origin {
+    /// The stream whose own POST is being handled.
+    pub posted: Option<u64>,
+    pub related: Option<IdKey>,
+    pub status: Option<u16>,
+    pub is_streamed: bool,
+}
+
+/// Counts against the budgets until the socket has taken it.
+struct Unread(Bytes, #[allow(dead_code, reason = "held to be dropped")] [Share; 2]);
+
+impl Streams {
+    pub fn new(session: Option<&str>, account: Arc<Account>) -> Self {
+        let side = session.map(|_| Stream::new(SIDE, Outlet::Detached));
+        let session = session.and_then(|id| id.parse().ok());
+        let wire = Wire { session, account, unread: Budget::new(BACKLOG), kept: VecDeque::new(), kept_bytes: 0, last_event: 0 };
+        Self { open: side.into_iter().collect(), last: SIDE, wire }
+    }
+
+    /// Returns the stream's number, and what of the post is not the stream's.
+    pub fn open(&mut self, post: Post) -> (u64, callgate_mcp::Frame) {
+        let root = post.frame.document().map_or(Json::EMPTY_OBJECT, Document::root);
+        let requests = [root].into_iter().chain(root.items()).filter(|it| it.get("method").is_some());
+        self.last += 1;
+        self.open.push(Stream {
+            awaited: requests.filter_map(|it| IdKey::read(it.get("id")?)).collect(),
+            progress_token: root.dig(&["params", "_meta", "progressToken"]).and_then(IdKey::read),
+            is_batch: root.kind() == Kind::Array,
+            is_stateless: post.is_stateless,
+            can_stream: post.can_stream,
+            is_primed: post.is_primed,
+            visit: post.visit,
+            _share: Some(post.share),
+            ..Stream::new(self.last, Outlet::Undecided(post.answer))
+        });
+        (self.last, post.frame)
+    }
+
+    /// Answers a GET: with the rest of the stream that the event `after` was on, else with the side stream.
+    pub fn listen(&mut self, after: Option<&str>, answer: oneshot::Sender<Response>) {
+        let after = after.and_then(|id| id.split_once('-')).and_then(|(stream, event)| stream.parse().ok().zip(event.parse().ok()));
+        let (number, (events, response)) = (after.map_or(SIDE, |(stream, _)| stream), self.wire.event_stream());
+        let is_due = |it: &Kept| it.stream == number && after.map_or(!it.is_delivered, |(_, event): (u64, u64)| it.number > event);
+        let due = self.wire.kept.iter_mut().filter(|it| is_due(it)).map(|it| {
+            it.is_delivered = true;
+            it.event.clone()
+        });
+        let due: Vec<Bytes> = due.collect();
+        // Some clients wait for a first byte.
+        let first = due.is_empty().then_some(Bytes::from_static(b": open\n\n"));
+        first.into_iter().chain(due).for_each(|event| drop(events.send(self.wire.counted(event))));
+        if let Some(stream) = self.open.iter_mut().find(|it| it.number == number) {
+            (stream.outlet, stream.active) = (Outlet::Events(events), Instant::now());
+        }
+        let _ = answer.send(response);
+    }
+
+    /// `is_pending` says whether a request still awaits its reply.
+    pub fn deliver(&mut self, message: String, origin: &Origin, is_pending: impl Fn(&IdKey) -> bool) {
+        let envelope = Skimmer::skim(message.as_bytes()).pop();
+        let id = envelope.as_ref().and_then(|it| it.id.as_ref()).map(|id| &id.key);
+        let parsed = envelope.as_ref().is_none_or(|it| it.has_method).then(|| Document::parse(message.as_str()).ok()).flatten();
+        let method = parsed.as_ref().and_then(|it| it.root().text("method"));
+        let posted = self.open.iter().rposition(|it| Some(it.number) == origin.posted);
+        let Some(method) = method else {
+            let answers = |stream: &Stream| {
+                id.is_some_and(|id| stream.awaited.iter().any(|it| it == id || (it.is_mangled_as(id) && !is_pending(it))))
+            };
+            // A cancellation can complete another post's batch.
+            let own = posted.filter(|at| self.open.get(*at).is_some_and(|it| !it.awaited.is_empty()));
+            if let Some(at) = own.or_else(|| self.open.iter().position(answers)).or(posted) {
+                self.open.remove(at).finish(message, origin, &mut self.wire);
+            }
+            return;
+        };
+        let token = parsed.as_ref().and_then(|it| IdKey::read(it.root().dig(&["params", "progressToken"])?));
+        let is_related = |it: &Stream| {
+            origin.related.as_ref().is_some_and(|id| it.awaited.contains(id)) || (token.is_some() && it.progress_token == token)
+        };
+        let is_about_a_call = id.is_some() || matches!(&*method, "notifications/message" | "notifications/cancelled");
+        let has_side = self.open.first().is_some_and(|it| it.number == SIDE && it.outlet.is_attached());
+        let is_call = |it: &Stream| it.can_stream && !it.awaited.is_empty();
+        let at = (self.open.iter().position(|it| is_call(it) && is_related(it)))
+            .or_else(|| self.open.iter().rposition(|it| is_call(it) && it.outlet.is_attached() && (is_about_a_call || !has_side)))
+            .or_else(|| self.open.iter().position(|it| it.number == SIDE));
+        if let Some(stream) = at.and_then(|at| self.open.get_mut(at)) {
+            stream.send(message, &mut self.wire);
+        }
+    }
+
+    /// Ends the streams that will get no reply: those of notifications, and of cancelled requests.
+    pub fn end_settled(&mut self, is_pending: impl Fn(&IdKey) -> bool) {
+        for mut stream in self.open.extract_if(.., |it| it.number != SIDE && !it.awaited.iter().any(&is_pending)) {
+            match stream.awaited.is_empty() || !stream.can_stream {
+                true => stream.respond(StatusCode::ACCEPTED.into_response(), &self.wire),
+                false => stream.begin_events(&mut self.wire),
+            }
+        }
+    }
+
+    pub fn note(&mut self, id: Option<&IdKey>, decided: Decided, posted: Option<u64>) {
+        let is_own = |it: &&mut Stream| Some(it.number) == posted || (posted.is_none() && id.is_some_and(|id| it.awaited.contains(id)));
+        if let Some(visit) = self.open.iter_mut().rfind(is_own).and_then(|stream| stream.visit.as_mut()) {
+            visit.note(decided);
+        }
+    }
+
+    pub fn keep_alive(&mut self, now: Instant) {
+        for stream in &mut self.open {
+            match &stream.outlet {
+                Outlet::Undecided(_) if stream.can_stream && now >= stream.active + UNDECIDED => stream.begin_events(&mut self.wire),
+                Outlet::Events(events) if now >= stream.active + KEEP_ALIVE => {
+                    stream.active = now;
+                    let _ = events.send(Bytes::from_static(b": keep-alive\n\n"));
+                }
+                _ => {}
+            }
+        }
+        self.wire.forget_while(|_, oldest| now >= oldest.at + KEPT_FOR);
+    }
+
+    pub fn awaited(&self) -> impl Iterator<Item = &IdKey> {
+        self.open.iter().flat_map(|stream| &stream.awaited)
+    }
+
+    pub fn is_attended(&self) -> bool {
+        self.open.iter().any(|stream| stream.outlet.is_attached())
+    }
+
+    pub fn is_congested(&self) -> bool {
+        self.wire.unread.is_overdrawn() || self.wire.account.outbound.is_overdrawn()
+    }
+
+    /// Returns when the client of the first stream has disconnected.
+    pub async fn abandoned(&mut self) {
+        match self.open.first_mut().map(|stream| &mut stream.outlet) {
+            Some(Outlet::Undecided(answer)) => answer.closed().await,
+            Some(Outlet::Events(events)) => events.closed().await,
+            Some(Outlet::Detached) | None => {}
+        }
+    }
+}
+
+impl Stream {
+    fn new(number: u64, outlet: Outlet) -> Self {
+        Self {
+            number,
+            outlet,
+            awaited: Vec::new(),
+            progress_token: None,
+            is_batch: false,
+            is_stateless: false,
+            can_stream: true,
+            is_primed: false,
+            active: Instant::now(),
+            visit: None,
+            _share: None,
+        }
+    }
+
+    fn finish(mut self, reply: String, origin: &Origin, wire: &mut Wire) {
+        let status = origin.status.unwrap_or_else(|| self.status_of(&reply));
+        let as_event = origin.is_streamed && self.can_stream && status == 200 && !self.is_batch;
+        match self.outlet {
+            Outlet::Undecided(_) if !as_event => self.respond(json(status, wire.counted(reply.into())), wire),
+            _ => self.send(reply, wire),
+        }
+    }
+
+    /// The protocol gives some errors a status of their own.
+    fn status_of(&self, reply: &str) -> u16 {
+        let error = (reply.len() < 65_536 && reply.contains("\"error\"")).then(|| Document::parse(reply).ok()).flatten();
+        let Some((reply, code)) = error.as_ref().and_then(|it| Some((it.root(), it.root().dig(&["error", "code"])?.raw()))) else { return 200 };
+        match code {
+            _ if reply.get("id").is_none() => 400,
+            "-32601" if self.is_stateless => 404,
+            "-32020" | "-32021" | "-32022" if self.is_stateless => 400,
+            _ => 200,
+        }
+    }
+
+    fn send(&mut self, message: String, wire: &mut Wire) {
+        self.begin_events(wire);
+        self.emit(&one_line(message.into_bytes()), wire);
+    }
+
+    fn begin_events(&mut self, wire: &mut Wire) {
+        if matches!(self.outlet, Outlet::Undecided(_)) {
+            let (events, response) = wire.event_stream();
+            self.respond(response, wire);
+            self.outlet = Outlet::Events(events);
+            if self.is_primed && wire.session.is_some() {
+                self.emit(b"\n", wire);
+            }
+        }
+    }
+
+    fn emit(&mut self, line: &[u8], wire: &mut Wire) {
+        wire.last_event += 1;
+        let id = wire.session.as_ref().map(|_| format!("id: {}-{}\n", self.number, wire.last_event)).unwrap_or_default();
+        let kind: &[u8] = if line == b"\n" { b"retry: 1000\n" } else { b"event: message\n" };
+        let event = Bytes::from([id.as_bytes(), kind, b"data: ", line, b"\n"].concat());
+        self.active = Instant::now();
+        let is_delivered = matches!(&self.outlet, Outlet::Events(events) if events.send(wire.counted(event.clone())).is_ok());
+        if wire.session.is_some() {
+            wire.kept_bytes += event.len();
+            wire.kept.push_back(Kept { stream: self.number, number: wire.last_event, at: self.active, is_delivered, event });
+            wire.forget_while(|wire, _| wire.kept_bytes > KEPT_BYTES && wire.kept.len() > 1);
+        }
+    }
+
+    fn respond(&mut self, mut response: Response, wire: &Wire) {
+        match std::mem::replace(&mut self.outlet, Outlet::Detached) {
+            Outlet::Undecided(answer) => {
+                self.visit.iter_mut().for_each(|visit| visit.status = response.status().as_u16());
+                response.headers_mut().extend(wire.session.clone().map(|id| (SESSION, id)));
+                let _ = answer.send(response);
+            }
+            decided => self.outlet = decided,
+        }
+    }
+}
+
+impl Wire {
+    fn counted(&self, bytes: Bytes) -> Bytes {
+        let shares = [&self.unread, &self.account.outbound].map(|budget| budget.take(bytes.len()));
+        Bytes::from_owner(Unread(bytes, shares))
+    }
+
+    fn event_stream(&self) -> (mpsc::UnboundedSender<Bytes>, Response) {
+        let (sender, mut events) = mpsc::unbounded_channel();
+        let events = futures_util::stream::poll_fn(move |context| events.poll_recv(context).map(|it| it.map(Ok::<_, Infallible>)));
+        let headers = [(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-store"), (HeaderName::from_static("x-accel-buffering"), "no")];
+        (sender, (headers, Body::from_stream(events)).into_response())
+    }
+
+    fn forget_while(&mut self, is_spare: impl Fn(&Self, &Kept) -> bool) {
+        while self.kept.front().is_some_and(|oldest| is_spare(self, oldest)) {
+            self.kept_bytes -= self.kept.pop_front().map_or(0, |it| it.event.len());
+        }
+    }
+}
+
+impl Outlet {
+    fn is_attached(&self) -> bool {
+        match self {
+            Self::Undecided(answer) => !answer.is_closed(),
+            Self::Events(events) => !events.is_closed(),
+            Self::Detached => false,
+        }
+    }
+}
+
+impl AsRef<[u8]> for Unread {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
