@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 use std::sync::Arc;
 
-use callgate_gate::{Config, Gate, GateError, Gateway, Home, derive_session, os_user};
+use callgate_gate::{Config, Gate, GateError, Gateway, Home, Outpost, derive_session, os_user};
 use callgate_policy::{Caller, DEFAULT_TENANT, Project};
 use callgate_store::{Location, Person, Reader, Store, StoreError, Transaction};
 use clap::Args;
@@ -189,6 +189,17 @@ impl Options {
         Gate::open(config, given(&self.tenant), project)
     }
 
+    /// What stands in for the gate under `--gateway`.
+    pub fn outpost(
+        &self,
+        config: &Config,
+        caller: &Caller,
+        project: &Project,
+    ) -> Result<Option<Outpost>, Failure> {
+        let open = |gateway| Outpost::open(gateway, config.clone(), caller.clone(), project);
+        Ok(self.gateway()?.map(open).transpose()?)
+    }
+
     /// The gate as a call from the working directory would find it.
     pub fn gate_here(&self) -> Result<(Gate, Place), Failure> {
         self.require_local()?;
@@ -260,7 +271,7 @@ impl Options {
 }
 
 fn read_key(home: &Home) -> Result<String, Failure> {
-    let path = home.folder.join("gateway-key");
+    let path = home.gateway_key();
     match std::fs::read_to_string(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
         read => read.map_err(|error| {

@@ -80,10 +80,7 @@ impl Beat {
         // The same error from the same tool is the same failure, however the arguments were varied.
         let content = completion.digest?;
         let signature = if failed {
-            key.mac(
-                "failure",
-                [running.server.as_bytes(), running.tool.as_bytes(), &content],
-            )
+            key.mac("failure", [running.server.as_bytes(), running.tool.as_bytes(), &content])
         } else {
             blake3::keyed_hash(running.fingerprint.as_bytes(), &content)
         };

@@ -49,16 +49,27 @@ impl Gate {
         };
         let (chain, version) = (chain.unwrap_or_default(), version.ok());
         let digest = key.digest(call.arguments);
-        let (masking, tool) = (version.as_ref().filter(|_| verdict.holds_secret), call.action.label());
+        let (masking, tool) =
+            (version.as_ref().filter(|_| verdict.holds_secret), call.action.label());
         let tool = masking.map_or(tool.into(), |it| it.policy.inspection().redact(tool).into());
         let fingerprint = key.fingerprint(call, &chain, &digest);
         let ids = &mut *locked(&self.ids);
         Ok(Case {
-            published: self.publications.are_followed.then(|| publication.map_or(0, |it| it.number)),
+            published: self
+                .publications
+                .are_followed
+                .then(|| publication.map_or(0, |it| it.number)),
             asks_in_client: self.config.asks_in_client && call.abroad.is_none(),
             correlation: ids.u128(1..),
             salt: ids.u32(..1 << 24),
-            tool, call, chain, version, verdict, key, digest, fingerprint,
+            tool,
+            call,
+            chain,
+            version,
+            verdict,
+            key,
+            digest,
+            fingerprint,
         })
     }
 }

@@ -22,7 +22,8 @@ pub(crate) struct Catalog(Mutex<HashMap<[String; 3], Option<Class>>>);
 impl Catalog {
     /// `tools` are names with their definitions.
     pub fn remember(&self, store: &Store, listing: &Call<'_>, tools: &[(&str, &str)]) {
-        let (caller, tenant, shelf) = (listing.caller, listing.caller.tenant.as_str(), shelf(listing));
+        let (caller, tenant, shelf) =
+            (listing.caller, listing.caller.tenant.as_str(), shelf(listing));
         if tools.is_empty() {
             return;
         }
@@ -37,7 +38,11 @@ impl Catalog {
         });
     }
 
-    pub fn annotated_class(&self, store: &Store, call: &Call<'_>) -> Result<Option<Class>, StoreError> {
+    pub fn annotated_class(
+        &self,
+        store: &Store,
+        call: &Call<'_>,
+    ) -> Result<Option<Class>, StoreError> {
         let Action::Tool(tool) = call.action else { return Ok(None) };
         let shelf = shelf(call);
         let key = [call.caller.tenant.as_str(), &shelf, tool].map(str::to_owned);
@@ -73,7 +78,12 @@ impl Catalog {
 /// describe another's of the same name.
 pub(crate) fn shelf<'a>(call: &Call<'a>) -> Cow<'a, str> {
     match call.abroad {
-        Some(_) => format!("{}\n{:.32}", call.server, blake3::hash(call.caller.agent.as_bytes()).to_hex().as_str()).into(),
+        Some(_) => format!(
+            "{}\n{:.32}",
+            call.server,
+            blake3::hash(call.caller.agent.as_bytes()).to_hex().as_str()
+        )
+        .into(),
         None => call.server.into(),
     }
 }

@@ -64,17 +64,11 @@ impl Gate {
         if completion.status == Status::Unsent && running.rounds > 1 {
             completion.status = Status::Abandoned;
         }
-        let beat =
-            self.key().ok().and_then(|key| Beat::of(&running, &completion, &key));
+        let beat = self.key().ok().and_then(|key| Beat::of(&running, &completion, &key));
         let is_urgent = running.next_stage.is_some() || beat.is_some_and(Beat::is_failure);
         let mut unwritten = locked(&self.unwritten);
         unwritten.due.get_or_insert(now + LINGER);
-        unwritten.ended.push(Ended {
-            duration: now - running.started,
-            running,
-            completion,
-            beat,
-        });
+        unwritten.ended.push(Ended { duration: now - running.started, running, completion, beat });
         drop(unwritten);
         if is_urgent {
             self.write_results();
@@ -105,7 +99,8 @@ impl Gate {
     ) -> Result<T, StoreError> {
         let (mut results, mut offers) = (Vec::new(), Vec::new());
         let outcome = self.store.write(tenant, |store| {
-            (results, offers) = (locked(&self.unwritten).take(tenant), locked(&self.unsaved).take(tenant));
+            (results, offers) =
+                (locked(&self.unwritten).take(tenant), locked(&self.unsaved).take(tenant));
             results.iter().try_for_each(|ended| ended.apply(store))?;
             offers.iter().try_for_each(|offer| offer.save(store))?;
             change(store)

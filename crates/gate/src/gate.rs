@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use callgate_policy::{
     Call, Caller, DEFAULT_TENANT, Diagnostic, Durability, Link, Policy, Project, Verdict,
 };
-use callgate_store::{Clock, Record, Store, StoreError};
+use callgate_store::{Clock, Location, Record, Store, StoreError};
 use jiff::Timestamp;
 
 use crate::catalog::Catalog;
@@ -176,10 +176,6 @@ impl Gate {
         self.config.system.home.as_deref()
     }
 
-    pub fn store(&self) -> &Store {
-        &self.store
-    }
-
     pub fn warn(&self, message: &str) {
         (self.config.warn)(message);
     }
@@ -202,7 +198,8 @@ impl Gate {
     /// The verdict that the call would get. Nothing is recorded, asked or spent.
     pub fn check(&self, call: &Call<'_>) -> Result<Verdict, GateError> {
         let policy = self.policy(&call.caller.tenant, call.project)?;
-        let (chain, annotated) = (self.chain(call)?, self.catalog.annotated_class(&self.store, call)?);
+        let (chain, annotated) =
+            (self.chain(call)?, self.catalog.annotated_class(&self.store, call)?);
         Ok(policy.judge(call, &chain, annotated, &self.config.system.machine_of(call)))
     }
 
@@ -251,7 +248,11 @@ impl Gate {
         let _ = self.store.write(&caller.tenant, |store| store.append(record));
     }
 
-    pub(crate) fn version(&self, tenant: &str, project: &Project) -> Result<Arc<Version>, Diagnostic> {
+    pub(crate) fn version(
+        &self,
+        tenant: &str,
+        project: &Project,
+    ) -> Result<Arc<Version>, Diagnostic> {
         self.version_under(self.publications.of(tenant, &self.store).as_ref(), tenant, project)
     }
 

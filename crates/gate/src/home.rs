@@ -64,9 +64,9 @@ impl Home {
         self.folder.join("webhook-secret")
     }
 
-    /// The tokens of remote servers, and this machine's key to a gateway.
-    pub(crate) fn credentials(&self) -> [PathBuf; 2] {
-        ["tokens", "gateway-key"].map(|name| self.folder.join(name))
+    /// This machine's key to a gateway.
+    pub fn gateway_key(&self) -> PathBuf {
+        self.folder.join("gateway-key")
     }
 
     /// A new file is private, and appears whole or not at all. Of two racing processes the first wins.

@@ -41,7 +41,8 @@ impl Gate {
     pub fn admit_parked(&self, call: &Call<'_>, continues: Option<&str>) -> Admission {
         let earlier = continues.and_then(|id| self.claim(call.caller, id).ok()?);
         let admission = self.admit_with(call, |case, store| {
-            let decided = decide(case, Via { earlier: earlier.as_ref(), can_prompt: false }, store)?;
+            let decided =
+                decide(case, Via { earlier: earlier.as_ref(), can_prompt: false }, store)?;
             if let Decided::Allowed(running) = &decided {
                 store.expect_another_write(false);
                 park(running, &running.ids.decision, store)?;
@@ -62,14 +63,17 @@ impl Gate {
     /// Takes a parked call. Of all who try, one gets it.
     pub fn claim(&self, caller: &Caller, name: &str) -> Result<Option<Running>, StoreError> {
         let key = key("call", &caller.agent, name);
-        let found = self.store.write(&caller.tenant, |store| Ok((store.unpark(&key)?, store.now())))?;
+        let found =
+            self.store.write(&caller.tenant, |store| Ok((store.unpark(&key)?, store.now())))?;
         let (Some(state), now) = found else { return Ok(None) };
         Ok(self.revive(serde_json::from_str(&state)?, caller, now))
     }
 
     /// Notes that something which a shared server has made, such as a task, is this agent's.
     pub fn note_owner(&self, caller: &Caller, name: &str) -> Result<(), StoreError> {
-        self.store.write(&caller.tenant, |store| store.park(&key("owner", &caller.agent, name), 0, LIFE, ""))
+        self.store.write(&caller.tenant, |store| {
+            store.park(&key("owner", &caller.agent, name), 0, LIFE, "")
+        })
     }
 
     pub fn is_owner(&self, caller: &Caller, name: &str) -> Result<bool, StoreError> {
@@ -79,9 +83,10 @@ impl Gate {
     /// If the policy has changed meanwhile, the call's exemptions no longer hold.
     fn revive(&self, parked: Parked, caller: &Caller, now: Timestamp) -> Option<Running> {
         let version = self.version(&caller.tenant, &Project::default()).ok();
-        let screening = version.clone().zip(parked.exemptions).and_then(|(version, (digest, places))| {
-            (version.digest == digest).then(|| (version.policy.screening_at(&places), version))
-        });
+        let screening =
+            version.clone().zip(parked.exemptions).and_then(|(version, (digest, places))| {
+                (version.digest == digest).then(|| (version.policy.screening_at(&places), version))
+            });
         let detection = |(detector, action, count): (String, String, u64)| Detection {
             detector,
             action: ACTIONS.into_iter().find(|known| *known == action).unwrap_or("recorded"),
@@ -120,7 +125,10 @@ fn park(running: &Running, name: &str, store: &mut Transaction<'_>) -> Result<()
         since: store.now().checked_sub(running.started.elapsed()).unwrap_or(store.now()),
         rounds: running.rounds,
         is_search: running.is_search,
-        exemptions: running.screening.as_ref().map(|(it, version)| (version.digest.clone(), it.places())),
+        exemptions: running
+            .screening
+            .as_ref()
+            .map(|(it, version)| (version.digest.clone(), it.places())),
         detections: running.detections.iter().map(detection).collect(),
         reserved: running.reserved.clone(),
         next_stage: running.next_stage.clone(),

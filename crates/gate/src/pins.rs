@@ -53,8 +53,7 @@ impl Gate {
     ) -> Option<String> {
         let none = Document::parse("\"\"").ok()?;
         let text = instructions.filter(|it| it.raw() != "null").unwrap_or(none.root());
-        self.review(handshake, [(Pinned::Instructions, text)].into_iter())
-            .pop()?
+        self.review(handshake, [(Pinned::Instructions, text)].into_iter()).pop()?
     }
 
     /// Whether the change to any of these tools has been accepted.

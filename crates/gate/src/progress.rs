@@ -46,7 +46,9 @@ impl Gate {
                 let store = self.store.read(tenant)?;
                 Ok(match store.request(id)?.map(|it| (it.state, it.expires > store.now())) {
                     Some((State::Pending, true)) => Progress::Pending,
-                    Some((State::Approved | State::Denied | State::Consumed, _)) => Progress::Answered,
+                    Some((State::Approved | State::Denied | State::Consumed, _)) => {
+                        Progress::Answered
+                    }
                     _ => Progress::Lapsed,
                 })
             };

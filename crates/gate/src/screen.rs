@@ -202,7 +202,8 @@ impl Gate {
             .ok()?
             .and_then(|pin| pin.accepted);
         let definition =
-            Document::parse(pinned.or_else(|| store.tool(&catalog::shelf(origin), tool).ok()?)?).ok()?;
+            Document::parse(pinned.or_else(|| store.tool(&catalog::shelf(origin), tool).ok()?)?)
+                .ok()?;
         serde_json::from_str(definition.root().get("outputSchema")?.raw())
             .ok()
             .filter(Value::is_object)

@@ -8,6 +8,7 @@ mod enforcer;
 mod frame;
 mod id;
 mod message;
+mod outpost;
 mod reply;
 pub mod skim;
 pub mod stdio;

@@ -37,8 +37,16 @@ impl Accounts {
     }
 
     pub fn of(&self, who: &Principal) -> Arc<Account> {
-        let new = || Arc::new(Account { inbound: Budget::new(self.limit), outbound: Budget::new(self.limit) });
-        locked(&self.by_caller).entry([who.tenant.clone(), who.name.clone()]).or_insert_with(new).clone()
+        let new = || {
+            Arc::new(Account {
+                inbound: Budget::new(self.limit),
+                outbound: Budget::new(self.limit),
+            })
+        };
+        locked(&self.by_caller)
+            .entry([who.tenant.clone(), who.name.clone()])
+            .or_insert_with(new)
+            .clone()
     }
 
     pub fn drop_unused(&self) {

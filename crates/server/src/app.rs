@@ -41,7 +41,13 @@ pub(crate) struct App {
 }
 
 impl App {
-    pub fn new(gate: Gate, config: &Config, settings: Settings, address: SocketAddr, log: Log) -> Result<Self, SettingsError> {
+    pub fn new(
+        gate: Gate,
+        config: &Config,
+        settings: Settings,
+        address: SocketAddr,
+        log: Log,
+    ) -> Result<Self, SettingsError> {
         Ok(Self {
             site: Site::new(&settings, address),
             authority: Authority::new(&settings)?,

@@ -29,7 +29,12 @@ pub(crate) fn start(app: &Arc<App>) -> io::Result<()> {
             if tidied.elapsed() >= TIDY_EVERY {
                 tidied = Instant::now();
                 app.accounts.drop_unused();
-                app.gate.store().tenants().iter().flatten().for_each(|tenant| app.gate.tidy(tenant, None));
+                app.gate
+                    .store()
+                    .tenants()
+                    .iter()
+                    .flatten()
+                    .for_each(|tenant| app.gate.tidy(tenant, None));
             }
         }
     };

@@ -91,20 +91,40 @@ struct Inspected {
 
 pub(crate) fn described() -> Vec<Described> {
     vec![
-        Described::of::<Question, Decision>("POST", ASK, "Ask whether a tool may run, and put the decision on the record", &[Right::Agent]),
-        Described::of::<Ending, Inspected>("POST", REPORT, "Report how an allowed call ended, and have its result inspected", &[Right::Agent]),
-        Described::of::<Value, Value>("POST", DOOR_PATH, "For Callgate's own `run` and `hook`. Its bodies are no public interface", &[Right::Agent]),
+        Described::of::<Question, Decision>(
+            "POST",
+            ASK,
+            "Ask whether a tool may run, and put the decision on the record",
+            &[Right::Agent],
+        ),
+        Described::of::<Ending, Inspected>(
+            "POST",
+            REPORT,
+            "Report how an allowed call ended, and have its result inspected",
+            &[Right::Agent],
+        ),
+        Described::of::<Value, Value>(
+            "POST",
+            DOOR_PATH,
+            "For Callgate's own `run` and `hook`. Its bodies are no public interface",
+            &[Right::Agent],
+        ),
     ]
 }
 
 pub(crate) fn ask(asked: Asked<'_>) -> Result<String, Fault> {
     let (Question { server, tool, cwd, root, home, .. }, mut body) = read(asked.body)?;
     let token = body.root().get("arguments").and_then(approval_token);
-    let without_token = token.as_ref().and_then(|_| body.without(body.root().get("arguments")?, TOKEN_ARGUMENT));
+    let without_token =
+        token.as_ref().and_then(|_| body.without(body.root().get("arguments")?, TOKEN_ARGUMENT));
     if let Some(text) = without_token {
         body = Document::parse(text).map_err(|error| invalid(&error))?;
     }
-    let arguments = body.root().get("arguments").filter(|it| it.kind() != Kind::Null).unwrap_or(Json::EMPTY_OBJECT);
+    let arguments = body
+        .root()
+        .get("arguments")
+        .filter(|it| it.kind() != Kind::Null)
+        .unwrap_or(Json::EMPTY_OBJECT);
     let server = server.as_deref().unwrap_or("api");
     if arguments.kind() != Kind::Object || server.len() > MAX_NAME {
         return Err(invalid(&"`arguments` must be an object, and `server` a short name"));
@@ -114,7 +134,10 @@ pub(crate) fn ask(asked: Asked<'_>) -> Result<String, Fault> {
     }
     let [cwd, root, home] = [cwd, root, home].map(|folder| folder.as_deref().map(normalise));
     let cwd = cwd.or(root.clone()).unwrap_or_else(|| "/".to_owned());
-    let (caller, project) = (asked.identity.caller(&asked.head.headers)?, Project { roots: root.into_iter().collect() });
+    let (caller, project) = (
+        asked.identity.caller(&asked.head.headers)?,
+        Project { roots: root.into_iter().collect() },
+    );
     let trace_id = asked.visit.trace_id();
     let call = Call {
         trace_id: trace_id.as_deref(),
@@ -127,8 +150,18 @@ pub(crate) fn ask(asked: Asked<'_>) -> Result<String, Fault> {
     write(&match admission {
         Admission::Allowed(permit) => {
             let (id, correlation) = permit.running().ids();
-            let (id, correlation_id, outcome) = (Some(id.to_owned()), Some(correlation.to_owned()), Outcome::Allowed.as_str());
-            Decision { id, allowed: true, outcome, correlation_id, rule: None, message: None, approval: None, retry_at: None }
+            let (id, correlation_id, outcome) =
+                (Some(id.to_owned()), Some(correlation.to_owned()), Outcome::Allowed.as_str());
+            Decision {
+                id,
+                allowed: true,
+                outcome,
+                correlation_id,
+                rule: None,
+                message: None,
+                approval: None,
+                retry_at: None,
+            }
         }
         Admission::Refused(refusal) => Decision {
             message: Some(refusal.to_string()),
@@ -143,54 +176,80 @@ pub(crate) fn ask(asked: Asked<'_>) -> Result<String, Fault> {
     })
 }
 
-pub(crate) fn report(Asked { gate, identity, head, path, body, .. }: Asked<'_>) -> Result<String, Fault> {
+pub(crate) fn report(
+    Asked { gate, identity, head, path, body, .. }: Asked<'_>,
+) -> Result<String, Fault> {
     let (Ending { status, .. }, body) = read(body)?;
     let text = body.root().get("result").map_or("null", Json::raw);
-    let message = Document::parse(format!(r#"{{"result":{text}}}"#)).map_err(|error| invalid(&error))?;
+    let message =
+        Document::parse(format!(r#"{{"result":{text}}}"#)).map_err(|error| invalid(&error))?;
     let (caller, id) = (identity.caller(&head.headers)?, path.first().map_or("", |(_, id)| id));
     let mut running = gate.claim(&caller, id)?.ok_or_else(|| {
-        Fault::new(404, "not_found", "this agent has no allowed call of that id which still lacks its result")
+        Fault::new(
+            404,
+            "not_found",
+            "this agent has no allowed call of that id which still lacks its result",
+        )
     })?;
-    let (caller, server) = (Caller { session: running.session().to_owned(), ..caller }, running.server().to_owned());
+    let (caller, server) =
+        (Caller { session: running.session().to_owned(), ..caller }, running.server().to_owned());
     let project = Project::default();
-    let origin = Call::new(&caller, &server, Action::Method("result"), Json::EMPTY_OBJECT, "/", &project);
+    let origin =
+        Call::new(&caller, &server, Action::Method("result"), Json::EMPTY_OBJECT, "/", &project);
     let release = visit(&origin, None, |origin| {
-        gate.screen(&Inbound { origin, message: &message, is_listing: false, can_edit: true }, Some(&mut running))
+        gate.screen(
+            &Inbound { origin, message: &message, is_listing: false, can_edit: true },
+            Some(&mut running),
+        )
     });
-    gate.complete(running, match status {
-        Ended::Ok => Completion::new(Status::Ok, text, ""),
-        Ended::Error => Completion::new(Status::ToolError, text, text),
-        Ended::Cancelled => Completion::without_result(Status::Cancelled),
-    });
+    gate.complete(
+        running,
+        match status {
+            Ended::Ok => Completion::new(Status::Ok, text, ""),
+            Ended::Error => Completion::new(Status::ToolError, text, text),
+            Ended::Cancelled => Completion::without_result(Status::Cancelled),
+        },
+    );
     gate.write_results();
     let shown = |message: &Document| Inspected {
-        result: message.root().get("result").and_then(|it| RawValue::from_string(it.raw().to_owned()).ok()),
+        result: message
+            .root()
+            .get("result")
+            .and_then(|it| RawValue::from_string(it.raw().to_owned()).ok()),
         withheld: false,
         message: None,
     };
     write(&match release {
         Release::Unchanged => shown(&message),
         Release::Edited(edited) => shown(&edited),
-        Release::Withheld(refusal) => Inspected { result: None, withheld: true, message: Some(refusal.to_string()) },
+        Release::Withheld(refusal) => {
+            Inspected { result: None, withheld: true, message: Some(refusal.to_string()) }
+        }
     })
 }
 
 pub(crate) fn door(asked: Asked<'_>) -> Result<String, Fault> {
-    let dispatch = serde_json::from_slice(&asked.body).map_err(|_| invalid(&"it is not what this version's `run` or `hook` sends"))?;
-    asked.gate.run_errand(&asked.identity.caller(&asked.head.headers)?, dispatch).map_err(|error| match error {
-        GateError::Garbled => invalid(&error),
-        other => other.into(),
+    let dispatch = serde_json::from_slice(&asked.body)
+        .map_err(|_| invalid(&"it is not what this version's `run` or `hook` sends"))?;
+    asked.gate.run_errand(&asked.identity.caller(&asked.head.headers)?, dispatch).map_err(|error| {
+        match error {
+            GateError::Garbled => invalid(&error),
+            other => other.into(),
+        }
     })
 }
 
 /// Arguments and results are taken from the strict reading, which keeps every digit.
 fn read<T: DeserializeOwned>(body: Vec<u8>) -> Result<(T, Document), Fault> {
     let text = String::from_utf8(body).map_err(|error| invalid(&error))?;
-    let document = Document::parse(text.trim_start_matches('\u{feff}')).map_err(|error| invalid(&error))?;
+    let document =
+        Document::parse(text.trim_start_matches('\u{feff}')).map_err(|error| invalid(&error))?;
     match document.flaw() {
         Some(flaw) => Err(invalid(flaw)),
         None if document.root().kind() != Kind::Object => Err(invalid(&"it is no JSON object")),
-        None => Ok((serde_json::from_str(document.text()).map_err(|error| invalid(&error))?, document)),
+        None => {
+            Ok((serde_json::from_str(document.text()).map_err(|error| invalid(&error))?, document))
+        }
     }
 }
 

@@ -30,14 +30,29 @@ const MAX_HEAD: usize = 64 << 10;
 const LAST_WORDS: Duration = Duration::from_secs(3);
 
 /// Returns once it has drained after SIGTERM or SIGINT. `config` is the one that `gate` was opened with.
-pub fn serve(gate: Gate, config: &Config, settings: Settings, log: Log) -> Result<(), SettingsError> {
+pub fn serve(
+    gate: Gate,
+    config: &Config,
+    settings: Settings,
+    log: Log,
+) -> Result<(), SettingsError> {
     let listen = settings.listen;
     if settings.anonymous.is_some() && !listen.ip().is_loopback() {
-        return Err(SettingsError(format!("--no-auth works on loopback only, and {listen} is not; use `callgate key create`")));
+        return Err(SettingsError(format!(
+            "--no-auth works on loopback only, and {listen} is not; use `callgate key create`"
+        )));
     }
-    let fault = |error: io::Error| SettingsError(format!("cannot listen on {listen}: {error}; choose another address with --listen"));
+    let fault = |error: io::Error| {
+        SettingsError(format!(
+            "cannot listen on {listen}: {error}; choose another address with --listen"
+        ))
+    };
     allow_many_files();
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK).build().map_err(fault)?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_stack_size(STACK)
+        .build()
+        .map_err(fault)?;
     let (tls, entered) = (acceptor(&settings)?, runtime.enter());
     let (listener, signal) = (bind(listen).map_err(fault)?, signal().map_err(fault)?);
     drop(entered);
@@ -45,10 +60,18 @@ pub fn serve(gate: Gate, config: &Config, settings: Settings, log: Log) -> Resul
     let app = Arc::new(App::new(gate, config, settings, address, log.clone())?);
     chores::start(&app).map_err(fault)?;
     if tls.is_none() && !listen.ip().is_loopback() && !app.site.url.starts_with("https") {
-        log.write("warn", "keys travel in the clear; set [tls], or put a TLS proxy in front and set `url`", json!({}));
+        log.write(
+            "warn",
+            "keys travel in the clear; set [tls], or put a TLS proxy in front and set `url`",
+            json!({}),
+        );
     }
     let servers: Vec<&String> = app.settings.server.keys().collect();
-    log.write("info", "listening", json!({"address": address.to_string(), "url": app.site.url, "servers": servers}));
+    log.write(
+        "info",
+        "listening",
+        json!({"address": address.to_string(), "url": app.site.url, "servers": servers}),
+    );
 
     runtime.block_on(async {
         let accepting = tokio::spawn(accept(app.clone(), listener, tls));
@@ -81,13 +104,18 @@ fn bind(address: std::net::SocketAddr) -> io::Result<TcpListener> {
 
 async fn accept(app: Arc<App>, listener: TcpListener, tls: Option<TlsAcceptor>) {
     let router = routes::router(app.clone());
-    let room = Arc::new(Semaphore::new(app.settings.max_connections.clamp(1, Semaphore::MAX_PERMITS)));
+    let room =
+        Arc::new(Semaphore::new(app.settings.max_connections.clamp(1, Semaphore::MAX_PERMITS)));
     let next = async || (room.clone().acquire_owned().await, listener.accept().await);
     while let Some((place, accepted)) = app.draining.run_until_cancelled(next()).await {
         let socket = match accepted {
             Ok((socket, _)) => socket,
             Err(error) => {
-                app.telemetry.log.write("warn", "a connection cannot be accepted", json!({"cause": error.to_string()}));
+                app.telemetry.log.write(
+                    "warn",
+                    "a connection cannot be accepted",
+                    json!({"cause": error.to_string()}),
+                );
                 sleep(Duration::from_millis(200)).await;
                 continue;
             }
@@ -110,10 +138,18 @@ async fn accept(app: Arc<App>, listener: TcpListener, tls: Option<TlsAcceptor>) 
     }
 }
 
-async fn converse(app: &App, socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router) {
+async fn converse(
+    app: &App,
+    socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    router: Router,
+) {
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(app.settings.client_timeout).max_buf_size(MAX_HEAD);
-    let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), TowerToHyperService::new(router)));
+    builder
+        .timer(TokioTimer::new())
+        .header_read_timeout(app.settings.client_timeout)
+        .max_buf_size(MAX_HEAD);
+    let mut connection =
+        pin!(builder.serve_connection(TokioIo::new(socket), TowerToHyperService::new(router)));
     if app.draining.run_until_cancelled(connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();
         let _ = connection.await;
@@ -123,7 +159,9 @@ async fn converse(app: &App, socket: impl AsyncRead + AsyncWrite + Unpin + Send 
 fn acceptor(settings: &Settings) -> Result<Option<TlsAcceptor>, SettingsError> {
     let Some(tls) = &settings.tls else { return Ok(None) };
     let (certificate, key) = (settings.path(&tls.certificate), settings.path(&tls.key));
-    let unreadable = |path: &std::path::Path, error| SettingsError(format!("[tls] {} cannot be read as PEM: {error}", path.display()));
+    let unreadable = |path: &std::path::Path, error| {
+        SettingsError(format!("[tls] {} cannot be read as PEM: {error}", path.display()))
+    };
     let chain = CertificateDer::pem_file_iter(&certificate).and_then(Iterator::collect);
     let chain = chain.map_err(|error| unreadable(&certificate, error))?;
     let key = PrivateKeyDer::from_pem_file(&key).map_err(|error| unreadable(&key, error))?;
@@ -132,14 +170,20 @@ fn acceptor(settings: &Settings) -> Result<Option<TlsAcceptor>, SettingsError> {
     let config = rustls::ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
-    Ok(Some(Arc::new(config.map_err(|error| SettingsError(format!("[tls] cannot be used: {error}")))?).into()))
+    Ok(Some(
+        Arc::new(config.map_err(|error| SettingsError(format!("[tls] cannot be used: {error}")))?)
+            .into(),
+    ))
 }
 
 #[cfg(unix)]
 fn signal() -> io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move { tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} } })
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+    })
 }
 
 #[cfg(not(unix))]
@@ -154,7 +198,10 @@ fn allow_many_files() {
         use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
         let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
         let wanted = maximum.unwrap_or(u64::MAX).min(65_536);
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: current.map(|it| it.max(wanted)), maximum });
+        let _ = setrlimit(
+            Resource::Nofile,
+            Rlimit { current: current.map(|it| it.max(wanted)), maximum },
+        );
     }
 }
 
@@ -166,17 +213,29 @@ struct Impatient<S> {
 }
 
 impl<S: AsyncRead + Unpin> AsyncRead for Impatient<S> {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         Pin::new(&mut self.inner).poll_read(context, buffer)
     }
 }
 
 impl<S: AsyncWrite + Unpin> AsyncWrite for Impatient<S> {
-    fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(context, &[IoSlice::new(bytes)])
     }
 
-    fn poll_write_vectored(mut self: Pin<&mut Self>, context: &mut Context<'_>, parts: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        parts: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
         let Self { inner, patience, stalled } = &mut *self;
         let written = Pin::new(inner).poll_write_vectored(context, parts);
         if written.is_ready() {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{RawPathParams, Request, State};
-use axum::http::header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
+use axum::http::header::{
+    ACCEPT, CACHE_CONTROL, CONTENT_TYPE, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS,
+};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
@@ -45,15 +47,23 @@ pub(crate) fn router(app: Arc<App>) -> Router {
     add(api("POST", decisions::ASK, &[Right::Agent], decisions::ask));
     add(api("POST", decisions::REPORT, &[Right::Agent], decisions::report));
     add(api("POST", DOOR_PATH, &[Right::Agent], decisions::door));
-    add(api("GET", "/openapi.json", &[], |_| Ok(callgate_api::openapi(decisions::described()).to_string())));
+    add(api("GET", "/openapi.json", &[], |_| {
+        Ok(callgate_api::openapi(decisions::described()).to_string())
+    }));
     for route in callgate_api::routes() {
-        add(api(route.method, route.path, route.rights, move |Asked { gate, identity, head, path, body, .. }| {
-            let is_internal = head.headers.get(ACCEPT).is_some_and(|accept| accept == INTERNAL);
-            let query = head.uri.query().unwrap_or_default();
-            route.serve(gate, &identity.who, Input { path, query, body: &body, is_internal })
-        }));
+        add(api(
+            route.method,
+            route.path,
+            route.rights,
+            move |Asked { gate, identity, head, path, body, .. }| {
+                let is_internal = head.headers.get(ACCEPT).is_some_and(|accept| accept == INTERNAL);
+                let query = head.uri.query().unwrap_or_default();
+                route.serve(gate, &identity.who, Input { path, query, body: &body, is_internal })
+            },
+        ));
     }
-    let unknown = Fault::new(404, "not_found", "there is no such route; /openapi.json lists them").to_json();
+    let unknown =
+        Fault::new(404, "not_found", "there is no such route; /openapi.json lists them").to_json();
     router.fallback(async move || json(404, unknown)).with_state(app)
 }
 
@@ -70,7 +80,8 @@ fn api(
             visit.identity = Some(identity.clone());
             visit.trace(head.headers.get("traceparent").and_then(|it| it.to_str().ok()));
             let (body, _share) = body::read(body, &identity.account, &app.settings).await?;
-            let path: Vec<_> = path.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+            let path: Vec<_> =
+                path.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
             let (identity, head, path, visit) = (&*identity, &head, &path, &mut visit);
             app.at_gate(|gate| work(Asked { gate, identity, head, path, body, visit })).await
         };
@@ -88,8 +99,14 @@ fn api(
 pub(crate) fn json(status: u16, body: impl Into<Body>) -> Response {
     let mut response = Response::new(body.into());
     *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);
-    let headers = [(CONTENT_TYPE, "application/json"), (CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
-    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    let headers = [
+        (CONTENT_TYPE, "application/json"),
+        (CACHE_CONTROL, "no-store"),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    response
+        .headers_mut()
+        .extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }
 
@@ -102,18 +119,31 @@ pub(crate) fn refuse(app: &App, uri: &Uri, fault: &Fault, body: String) -> Respo
         _ => return json(fault.status, body),
     };
     if app.settings.oidc.is_some() {
-        let resource = uri.path().strip_prefix("/mcp/").filter(|name| app.servers.contains_key(*name)).map(|_| uri.path());
-        challenge += &format!(r#", resource_metadata="{}{METADATA}{}""#, app.site.url, resource.unwrap_or_default());
+        let resource = uri
+            .path()
+            .strip_prefix("/mcp/")
+            .filter(|name| app.servers.contains_key(*name))
+            .map(|_| uri.path());
+        challenge += &format!(
+            r#", resource_metadata="{}{METADATA}{}""#,
+            app.site.url,
+            resource.unwrap_or_default()
+        );
         challenge.extend(resource.map(|_| r#", scope="callgate:agent""#));
     }
     let mut response = json(fault.status, body);
-    response.headers_mut().extend(HeaderValue::try_from(challenge).map(|value| (WWW_AUTHENTICATE, value)));
+    response
+        .headers_mut()
+        .extend(HeaderValue::try_from(challenge).map(|value| (WWW_AUTHENTICATE, value)));
     response
 }
 
 /// RFC 9728.
 async fn metadata(State(app): State<Arc<App>>, head: Parts) -> Response {
-    let oidc = app.settings.oidc.as_ref().ok_or_else(|| Fault::new(404, "not_found", "this gateway takes keys, not OAuth tokens"));
+    let oidc =
+        app.settings.oidc.as_ref().ok_or_else(|| {
+            Fault::new(404, "not_found", "this gateway takes keys, not OAuth tokens")
+        });
     match app.site.check(&head.headers).and(oidc) {
         Err(fault) => json(fault.status, fault.to_json()),
         Ok(oidc) => json(200, json!({
@@ -133,7 +163,8 @@ async fn readiness(State(app): State<Arc<App>>) -> Response {
 }
 
 async fn metrics(State(app): State<Arc<App>>, head: Parts) -> Response {
-    let rights: &[Right] = if app.settings.anonymous.is_some() { &[] } else { &[Right::Monitor, Right::Admin] };
+    let rights: &[Right] =
+        if app.settings.anonymous.is_some() { &[] } else { &[Right::Monitor, Right::Admin] };
     let kind = [(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")];
     match app.admit(&head.headers, rights).await {
         Ok(_) => (kind, app.telemetry.metrics.render()).into_response(),

@@ -110,7 +110,8 @@ impl Default for Settings {
 
 impl Settings {
     pub fn load(path: &Path) -> Result<Self, SettingsError> {
-        let fault = |cause: &dyn std::fmt::Display| SettingsError(format!("{}: {cause}", path.display()));
+        let fault =
+            |cause: &dyn std::fmt::Display| SettingsError(format!("{}: {cause}", path.display()));
         let text = std::fs::read_to_string(path).map_err(|error| fault(&error))?;
         // The parser's own report quotes the line, which may hold a secret.
         let mut settings: Self = toml::from_str(&text).map_err(|error| {
@@ -135,11 +136,17 @@ impl Server {
     fn check(&self, name: &str) -> Result<(), &'static str> {
         let is_plain = |it: char| it.is_ascii_alphanumeric() || "-_.".contains(it);
         match (self.command.is_empty(), &self.url) {
-            _ if name.is_empty() || !name.chars().all(is_plain) => Err("needs a name of letters, digits, `-`, `_` and `.`"),
+            _ if name.is_empty() || !name.chars().all(is_plain) => {
+                Err("needs a name of letters, digits, `-`, `_` and `.`")
+            }
             _ if fold(name) == BUILT_IN => Err("has the name of agents' own tools; choose another"),
             (true, None) | (false, Some(_)) => Err("needs either command = […] or url = \"…\""),
-            (false, None) if !self.headers.is_empty() => Err("runs a command, which takes `env`, not `headers`"),
-            (true, Some(_)) if !self.env.is_empty() => Err("is remote, and so takes `headers`, not `env`"),
+            (false, None) if !self.headers.is_empty() => {
+                Err("runs a command, which takes `env`, not `headers`")
+            }
+            (true, Some(_)) if !self.env.is_empty() => {
+                Err("is remote, and so takes `headers`, not `env`")
+            }
             _ => Ok(()),
         }
     }
@@ -148,15 +155,21 @@ impl Server {
 fn address<'de, D: Deserializer<'de>>(text: D) -> Result<Option<Url>, D::Error> {
     let url = Url::parse(String::deserialize(text)?.trim()).ok();
     let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.map(Some).ok_or_else(|| Error::custom("write an address that starts with https:// or http://"))
+    url.map(Some)
+        .ok_or_else(|| Error::custom("write an address that starts with https:// or http://"))
 }
 
 fn size<'de, D: Deserializer<'de>>(text: D) -> Result<usize, D::Error> {
-    let size = parse_size::parse_size(String::deserialize(text)?).ok().filter(|size| (1..=1 << 30).contains(size));
-    size.and_then(|size| size.try_into().ok()).ok_or_else(|| Error::custom("write a size of up to 1GiB, such as \"2MiB\""))
+    let size = parse_size::parse_size(String::deserialize(text)?)
+        .ok()
+        .filter(|size| (1..=1 << 30).contains(size));
+    size.and_then(|size| size.try_into().ok())
+        .ok_or_else(|| Error::custom("write a size of up to 1GiB, such as \"2MiB\""))
 }
 
 fn duration<'de, D: Deserializer<'de>>(text: D) -> Result<Duration, D::Error> {
     let duration = parse_duration(&String::deserialize(text)?);
-    duration.filter(|it| !it.is_zero() && it.as_secs() <= 86_400).ok_or_else(|| Error::custom("write a duration of up to a day, such as \"30s\""))
+    duration
+        .filter(|it| !it.is_zero() && it.as_secs() <= 86_400)
+        .ok_or_else(|| Error::custom("write a duration of up to a day, such as \"30s\""))
 }

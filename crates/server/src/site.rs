@@ -20,13 +20,20 @@ pub(crate) struct Site {
 impl Site {
     pub fn new(settings: &Settings, address: SocketAddr) -> Self {
         let scheme = if settings.tls.is_some() { "https" } else { "http" };
-        let url = settings.url.as_ref().map_or_else(|| format!("{scheme}://{address}"), Url::to_string);
+        let url =
+            settings.url.as_ref().map_or_else(|| format!("{scheme}://{address}"), Url::to_string);
         let named = settings.url.iter().filter_map(Url::host_str).chain(["localhost"]);
         let own = [url.clone(), format!("{scheme}://localhost:{}", address.port())];
-        let origin = |text: &String| Some(Url::parse(text).ok()?.origin()).filter(url::Origin::is_tuple);
+        let origin =
+            |text: &String| Some(Url::parse(text).ok()?.origin()).filter(url::Origin::is_tuple);
         Self {
             hosts: named.map(str::to_owned).chain(settings.hosts.clone()).collect(),
-            origins: own.iter().chain(&settings.origins).filter_map(origin).map(|it| it.ascii_serialization()).collect(),
+            origins: own
+                .iter()
+                .chain(&settings.origins)
+                .filter_map(origin)
+                .map(|it| it.ascii_serialization())
+                .collect(),
             url: url.trim_end_matches('/').to_owned(),
         }
     }
@@ -34,14 +41,24 @@ impl Site {
     /// An address as the host is always accepted: only a name can be rebound.
     pub fn check(&self, headers: &HeaderMap) -> Result<(), Fault> {
         let is_known = |host: &str| {
-            host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok() || self.hosts.iter().any(|it| it.eq_ignore_ascii_case(host))
+            host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+                || self.hosts.iter().any(|it| it.eq_ignore_ascii_case(host))
         };
         let host = headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
         if !host.is_some_and(|host| is_known(host.host())) {
-            return Err(Fault::new(403, "unknown_host", "the gateway does not answer to this Host; its `url` or `hosts` can name it"));
+            return Err(Fault::new(
+                403,
+                "unknown_host",
+                "the gateway does not answer to this Host; its `url` or `hosts` can name it",
+            ));
         }
-        if !headers.get_all(ORIGIN).iter().all(|origin| self.origins.iter().any(|it| it == origin)) {
-            return Err(Fault::new(403, "unknown_origin", "the gateway takes no requests from this Origin; its `origins` can name it"));
+        if !headers.get_all(ORIGIN).iter().all(|origin| self.origins.iter().any(|it| it == origin))
+        {
+            return Err(Fault::new(
+                403,
+                "unknown_origin",
+                "the gateway takes no requests from this Origin; its `origins` can name it",
+            ));
         }
         Ok(())
     }

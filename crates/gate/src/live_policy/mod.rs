@@ -77,10 +77,9 @@ impl LivePolicy {
                 ])
                 .chain(running_program())
                 .collect(),
-            secrets: [config.home.key(), config.home.webhook_secret()]
+            secrets: [config.home.key(), config.home.webhook_secret(), config.home.gateway_key()]
                 .into_iter()
                 .chain(config.secret_key.clone())
-                .chain(config.home.credentials())
                 .collect(),
             project: None,
             versions: HashMap::new(),
@@ -126,11 +125,18 @@ impl LivePolicy {
         }
     }
 
-    fn assemble(&self, project: &Project, publication: Option<&Arc<Publication>>) -> Result<Policy, Diagnostic> {
+    fn assemble(
+        &self,
+        project: &Project,
+        publication: Option<&Arc<Publication>>,
+    ) -> Result<Policy, Diagnostic> {
         let layer = |slot: &Slot| slot.layer.clone().transpose();
         let user = publication.map(|it| it.layer.clone()).or_else(|| layer(&self.user));
         let projects = project.roots.iter().filter_map(|root| layer(self.projects.get(root)?));
-        let mut layers = layer(&self.organisation).into_iter().chain(user).chain(projects)
+        let mut layers = layer(&self.organisation)
+            .into_iter()
+            .chain(user)
+            .chain(projects)
             .collect::<Result<Vec<_>, _>>()?;
         let loaded = layers
             .iter()

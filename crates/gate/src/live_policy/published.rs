@@ -85,7 +85,9 @@ fn newest(
 ) -> Result<Option<Arc<Publication>>, StoreError> {
     let newest = store.read(tenant)?.published_policy(None)?;
     Ok(newest.map(|(published, text)| {
-        let same = known.filter(|it| it.number == published.number && it.digest == blake3::hash(text.as_bytes()));
+        let same = known.filter(|it| {
+            it.number == published.number && it.digest == blake3::hash(text.as_bytes())
+        });
         same.cloned().unwrap_or_else(|| Publication::new(published.number, &text))
     }))
 }
@@ -94,7 +96,9 @@ impl Sources for OneText<'_> {
     fn read(&mut self, _: &Path) -> Result<String, String> {
         match self.0.take() {
             Some(text) if text.len() as u64 <= MAX_POLICY_BYTES => Ok(text.to_owned()),
-            Some(text) => Err(format!("it has {} bytes, and the limit for a policy is 4 MiB", text.len())),
+            Some(text) => {
+                Err(format!("it has {} bytes, and the limit for a policy is 4 MiB", text.len()))
+            }
             None => Err("a published policy can include only built-in packs".to_owned()),
         }
     }

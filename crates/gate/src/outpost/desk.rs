@@ -13,20 +13,33 @@ const MAX_NAME: usize = 256;
 
 impl Gate {
     /// Returns the reply, as JSON.
-    pub fn run_errand(&self, caller: &Caller, Dispatch { call: described, errand }: Dispatch) -> Result<String, GateError> {
+    pub fn run_errand(
+        &self,
+        caller: &Caller,
+        Dispatch { call: described, errand }: Dispatch,
+    ) -> Result<String, GateError> {
         let arguments = parse(&described.arguments)?;
-        if arguments.flaw().is_some() || arguments.root().kind() != Kind::Object || described.server.len() > MAX_NAME {
+        if arguments.flaw().is_some()
+            || arguments.root().kind() != Kind::Object
+            || described.server.len() > MAX_NAME
+        {
             return Err(GateError::Garbled);
         }
-        let (disk, project) = (DescribedDisk::new(&described.observations), Project { roots: described.roots.clone() });
+        let (disk, project) = (
+            DescribedDisk::new(&described.observations),
+            Project { roots: described.roots.clone() },
+        );
         let objection = described.objection.as_ref().map(|it| {
             (if it.denies { Decision::Deny } else { Decision::Ask }, &*it.rule, &*it.reason)
         });
         let abroad = Abroad { machine: disk.machine(), objection };
         // Neither a yes nor a pin may pass between this agent's own server and any other.
-        let own = |name: &str| blake3::hash(format!("{:?}", [&caller.agent, name]).as_bytes()).to_string();
+        let own = |name: &str| {
+            blake3::hash(format!("{:?}", [&caller.agent, name]).as_bytes()).to_string()
+        };
         let instance = own(&described.instance);
-        let launch = if described.launch.is_empty() { String::new() } else { own(&described.launch) };
+        let launch =
+            if described.launch.is_empty() { String::new() } else { own(&described.launch) };
         let call = Call {
             instance: &instance,
             launch: &launch,
@@ -35,9 +48,19 @@ impl Gate {
             approval_token: described.approval_token.as_deref(),
             delegation: described.delegation.as_deref(),
             abroad: Some(&abroad),
-            ..Call::new(caller, &described.server, described.action(), arguments.root(), &described.cwd, &project)
+            ..Call::new(
+                caller,
+                &described.server,
+                described.action(),
+                arguments.root(),
+                &described.cwd,
+                &project,
+            )
         };
-        if matches!(errand, Errand::Admit { .. } | Errand::AdmitHooked { .. } | Errand::CompleteHooked { .. }) {
+        if matches!(
+            errand,
+            Errand::Admit { .. } | Errand::AdmitHooked { .. } | Errand::CompleteHooked { .. }
+        ) {
             // Any fault comes up again in earnest, where it is recorded.
             let _ = self.check(&call);
         }
@@ -50,21 +73,26 @@ impl Gate {
 
     fn reply_to(&self, errand: Errand, call: &Call<'_>) -> Result<Reply, GateError> {
         let (caller, flag) = (call.caller, |holds| if holds { Reply::Yes } else { Reply::Nothing });
-        let refusal = |refusal: Option<Refusal>| refusal.map_or(Reply::Nothing, |it| Reply::Refused(it.into()));
+        let refusal = |refusal: Option<Refusal>| {
+            refusal.map_or(Reply::Nothing, |it| Reply::Refused(it.into()))
+        };
         Ok(match errand {
             Errand::Admit { continues } => match self.admit_parked(call, continues.as_deref()) {
                 Admission::Allowed(permit) => Reply::Allowed(permit.running().ids.clone()),
                 Admission::Refused(refusal) => Reply::Refused(refusal.into()),
             },
-            Errand::AdmitHooked { id, hook } => Reply::Hooked(
-                self.admit_hooked(call, &Sighting { id: id.as_deref(), hook: &hook, can_prompt: false }),
-            ),
+            Errand::AdmitHooked { id, hook } => Reply::Hooked(self.admit_hooked(
+                call,
+                &Sighting { id: id.as_deref(), hook: &hook, can_prompt: false },
+            )),
             Errand::Complete { call: id, mut completion } => {
                 // The agent's word gives no limit back.
                 if completion.status == Status::Unsent {
                     completion.status = Status::Lost;
                 }
-                self.claim(caller, &id)?.into_iter().for_each(|it| self.complete(it, completion.clone()));
+                self.claim(caller, &id)?
+                    .into_iter()
+                    .for_each(|it| self.complete(it, completion.clone()));
                 self.write_results();
                 Reply::Nothing
             }
@@ -78,7 +106,10 @@ impl Gate {
             }
             Errand::HasAccepted(tools) => flag(self.has_accepted(call, &tools)),
             Errand::HasListed => flag(
-                self.store.read(&caller.tenant)?.tool(&catalog::shelf(call), call.action.name())?.is_some(),
+                self.store
+                    .read(&caller.tenant)?
+                    .tool(&catalog::shelf(call), call.action.name())?
+                    .is_some(),
             ),
             Errand::NoteRejection => {
                 self.note_rejection(caller, call.server, "invalid_request");
@@ -91,18 +122,30 @@ impl Gate {
             Errand::RefuseRequest { kind } => refusal(self.refuse_request(kind, call, None)),
             Errand::ReviewInstructions(text) => {
                 let text = text.as_deref().map(parse).transpose()?;
-                self.review_instructions(call, text.as_ref().map(Document::root)).map_or(Reply::Nothing, Reply::Edited)
+                self.review_instructions(call, text.as_ref().map(Document::root))
+                    .map_or(Reply::Nothing, Reply::Edited)
             }
             Errand::ReviewTools { tools, completes } => {
                 let tools = parse(&tools)?;
                 let names = tools.root().items().filter_map(|tool| tool.text("name"));
-                let denied = names.filter(|name| self.always_denies(&Call { action: Action::Tool(name), ..*call }));
+                let denied = names.filter(|name| {
+                    self.always_denies(&Call { action: Action::Tool(name), ..*call })
+                });
                 let denied = denied.map(String::from).collect();
-                Reply::Reviewed { substitutes: self.review_tools(call, tools.root(), completes), denied }
+                Reply::Reviewed {
+                    substitutes: self.review_tools(call, tools.root(), completes),
+                    denied,
+                }
             }
             Errand::Screen { call: id, message, is_listing } => {
-                let inbound = Inbound { origin: call, message: &parse(&message)?, is_listing, can_edit: true };
-                let mut running = id.as_deref().map(|id| self.claim(caller, id)).transpose()?.flatten();
+                let inbound = Inbound {
+                    origin: call,
+                    message: &parse(&message)?,
+                    is_listing,
+                    can_edit: true,
+                };
+                let mut running =
+                    id.as_deref().map(|id| self.claim(caller, id)).transpose()?.flatten();
                 let release = self.screen(&inbound, running.as_mut());
                 running.zip(id).map_or(Ok(()), |(running, id)| self.park(running, &id))?;
                 released(release)
@@ -118,9 +161,17 @@ impl Gate {
 /// Hands `act` the call as made on a machine of which only the home folder is known, so that its
 /// paths are taken as they are written.
 pub fn visit<T>(call: &Call<'_>, home: Option<&str>, act: impl FnOnce(&Call<'_>) -> T) -> T {
-    let observations = Observations { home: home.map(str::to_owned), temp: vec!["/tmp".to_owned()], sights: Vec::new() };
+    let observations = Observations {
+        home: home.map(str::to_owned),
+        temp: vec!["/tmp".to_owned()],
+        sights: Vec::new(),
+    };
     let disk = DescribedDisk::new(&observations);
-    act(&Call { instance: "API", abroad: Some(&Abroad { machine: disk.machine(), objection: None }), ..*call })
+    act(&Call {
+        instance: "API",
+        abroad: Some(&Abroad { machine: disk.machine(), objection: None }),
+        ..*call
+    })
 }
 
 fn released(release: Release) -> Reply {
@@ -132,5 +183,6 @@ fn released(release: Release) -> Reply {
 }
 
 fn parse(text: &str) -> Result<Document, GateError> {
-    Document::parse(if text.is_empty() { Json::EMPTY_OBJECT.raw() } else { text }).map_err(|_| GateError::Garbled)
+    Document::parse(if text.is_empty() { Json::EMPTY_OBJECT.raw() } else { text })
+        .map_err(|_| GateError::Garbled)
 }

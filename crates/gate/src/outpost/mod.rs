@@ -47,7 +47,12 @@ pub struct Outpost {
 
 impl Outpost {
     /// Of `caller`, the gateway is told only the session, the run and the delegation.
-    pub fn open(gateway: Gateway, config: Config, caller: Caller, project: &Project) -> Result<Self, GateError> {
+    pub fn open(
+        gateway: Gateway,
+        config: Config,
+        caller: Caller,
+        project: &Project,
+    ) -> Result<Self, GateError> {
         let store = callgate_store::Location::File(config.home.store());
         let config = Config { station: Station::Outpost, is_dry_run: true, store, ..config };
         Ok(Self {
@@ -94,7 +99,9 @@ impl Outpost {
     }
 
     pub fn complete(&self, running: Running, completion: Completion) {
-        if let Err(cause) = self.ask(Described::default(), Errand::Complete { call: running.ids.decision, completion }) {
+        if let Err(cause) = self
+            .ask(Described::default(), Errand::Complete { call: running.ids.decision, completion })
+        {
             self.warn(&format!("a result is not recorded: {cause}"));
         }
     }
@@ -134,7 +141,12 @@ impl Outpost {
     }
 
     /// Unreviewed, a tool keeps only its name.
-    pub fn review_tools(&self, listing: &Call<'_>, tools: Json<'_>, completes: bool) -> Vec<Option<String>> {
+    pub fn review_tools(
+        &self,
+        listing: &Call<'_>,
+        tools: Json<'_>,
+        completes: bool,
+    ) -> Vec<Option<String>> {
         let errand = Errand::ReviewTools { tools: tools.raw().to_owned(), completes };
         let names = || tools.items().map(|tool| tool.text("name").unwrap_or_default().into_owned());
         match self.ask(Described::of(listing), errand) {
@@ -144,11 +156,17 @@ impl Outpost {
                 known.extend(denied);
                 substitutes
             }
-            _ => names().map(|name| Some(crate::pins::stub(&callgate_store::Pinned::Tool(name)))).collect(),
+            _ => names()
+                .map(|name| Some(crate::pins::stub(&callgate_store::Pinned::Tool(name))))
+                .collect(),
         }
     }
 
-    pub fn review_instructions(&self, handshake: &Call<'_>, instructions: Option<Json<'_>>) -> Option<String> {
+    pub fn review_instructions(
+        &self,
+        handshake: &Call<'_>,
+        instructions: Option<Json<'_>>,
+    ) -> Option<String> {
         let errand = Errand::ReviewInstructions(instructions.map(|it| it.raw().to_owned()));
         match self.ask(Described::of(handshake), errand) {
             Ok(Reply::Nothing) => None,
@@ -162,18 +180,29 @@ impl Outpost {
     }
 
     pub fn has_accepted(&self, listing: &Call<'_>, tools: &[String]) -> bool {
-        matches!(self.ask(Described::of(listing), Errand::HasAccepted(tools.to_vec())), Ok(Reply::Yes))
+        matches!(
+            self.ask(Described::of(listing), Errand::HasAccepted(tools.to_vec())),
+            Ok(Reply::Yes)
+        )
     }
 
     /// Whether a proxy of this agent has listed the tool.
     pub fn has_listed(&self, server: &str, tool: &str) -> bool {
         let method = Action::Tool(tool).method().to_owned();
-        let call = Described { server: server.to_owned(), method, name: tool.to_owned(), ..Described::default() };
+        let call = Described {
+            server: server.to_owned(),
+            method,
+            name: tool.to_owned(),
+            ..Described::default()
+        };
         matches!(self.ask(call, Errand::HasListed), Ok(Reply::Yes))
     }
 
     pub fn note_rejection(&self, server: &str) {
-        let _ = self.ask(Described { server: server.to_owned(), ..Described::default() }, Errand::NoteRejection);
+        let _ = self.ask(
+            Described { server: server.to_owned(), ..Described::default() },
+            Errand::NoteRejection,
+        );
     }
 
     pub fn touch_session(&self) {
@@ -203,7 +232,10 @@ impl Outpost {
 
     /// Sends an errand for which the call is judged.
     fn put(&self, call: &Call<'_>, errand: Errand) -> Result<Reply, String> {
-        let mut dispatch = Dispatch { call: Described { objection: self.objection(call), ..Described::of(call) }, errand };
+        let mut dispatch = Dispatch {
+            call: Described { objection: self.objection(call), ..Described::of(call) },
+            errand,
+        };
         let mut probes = locked(&self.probes).clone();
         for _ in 0..MAX_ROUNDS {
             dispatch.call.observations = Observations::of(&self.local.config.system, &probes);
@@ -222,7 +254,12 @@ impl Outpost {
 
     /// Role, tenant, delegation and inspection are the gateway's to judge.
     fn objection(&self, call: &Call<'_>) -> Option<LocalObjection> {
-        let caller = Caller { role: None, delegation: None, is_tenant_assumed: false, ..call.caller.clone() };
+        let caller = Caller {
+            role: None,
+            delegation: None,
+            is_tenant_assumed: false,
+            ..call.caller.clone()
+        };
         match self.local.check(&Call { caller: &caller, delegation: None, ..*call }) {
             Ok(verdict) if verdict.decision == Decision::Allow => None,
             Ok(verdict) => Some(LocalObjection {
@@ -230,7 +267,11 @@ impl Outpost {
                 rule: verdict.ruling.name.clone(),
                 reason: verdict.reason,
             }),
-            Err(error) => Some(LocalObjection { denies: true, rule: "no valid policy".to_owned(), reason: error.to_string() }),
+            Err(error) => Some(LocalObjection {
+                denies: true,
+                rule: "no valid policy".to_owned(),
+                reason: error.to_string(),
+            }),
         }
     }
 
@@ -239,18 +280,26 @@ impl Outpost {
     }
 
     fn send(&self, dispatch: &Dispatch) -> Result<Reply, String> {
-        const KEPT: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+        const KEPT: &percent_encoding::AsciiSet =
+            &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
         let encoded = |text: &str| utf8_percent_encode(text, KEPT).to_string();
-        let (session, run) = (encoded(&self.caller.session), self.caller.run.as_deref().map(encoded));
+        let (session, run) =
+            (encoded(&self.caller.session), self.caller.run.as_deref().map(encoded));
         let headers = [
             ("callgate-session", Some(session.as_str())),
             ("callgate-run", run.as_deref()),
             ("callgate-delegation", self.caller.delegation.as_deref()),
         ];
-        let headers: Vec<_> = headers.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+        let headers: Vec<_> =
+            headers.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
         let body = serde_json::to_string(dispatch).map_err(|error| error.to_string())?;
-        let reply = self.gateway.send("POST", DOOR_PATH, &headers, Some(&body)).map_err(|error| error.to_string())?;
-        serde_json::from_str(&reply).map_err(|_| "the gateway's answer cannot be read; bring both to one version".to_owned())
+        let reply = self
+            .gateway
+            .send("POST", DOOR_PATH, &headers, Some(&body))
+            .map_err(|error| error.to_string())?;
+        serde_json::from_str(&reply).map_err(|_| {
+            "the gateway's answer cannot be read; bring both to one version".to_owned()
+        })
     }
 
     fn refusal(&self, reply: Result<Reply, String>) -> Refusal {
@@ -261,7 +310,10 @@ impl Outpost {
         self.warn(&format!("a call was refused: {cause}"));
         Refusal {
             instead: Some("Tell the user; calls work again as soon as this is mended.".to_owned()),
-            ..Refusal::unrecorded(RULE, format!("No call runs without the gateway's decision, and {cause}."))
+            ..Refusal::unrecorded(
+                RULE,
+                format!("No call runs without the gateway's decision, and {cause}."),
+            )
         }
     }
 }
@@ -276,5 +328,7 @@ fn release(reply: Result<Reply, String>, running: Option<&Running>) -> Release {
         },
         other => other.err().unwrap_or_else(|| "the gateway gave no answer".to_owned()),
     };
-    Release::Withheld(Refusal::withholding(running, RULE, format!("It cannot be inspected: {cause}.")).into())
+    Release::Withheld(
+        Refusal::withholding(running, RULE, format!("It cannot be inspected: {cause}.")).into(),
+    )
 }

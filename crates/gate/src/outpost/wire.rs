@@ -69,7 +69,10 @@ pub(super) enum Reply {
     Refused(Box<Refusal>),
     Hooked(Hooked),
     Progress(Vec<Progress>),
-    Reviewed { substitutes: Vec<Option<String>>, denied: Vec<String> },
+    Reviewed {
+        substitutes: Vec<Option<String>>,
+        denied: Vec<String>,
+    },
     Edited(String),
     Yes,
     /// Done, with nothing to change or object to.

@@ -26,8 +26,14 @@ pub struct Decided {
 impl Decided {
     pub fn of(admission: &Admission) -> Self {
         match admission {
-            Admission::Allowed(permit) => Self { id: Some(permit.running().ids().0.to_owned()), outcome: Outcome::Allowed, rule: None },
-            Admission::Refused(it) => Self { id: it.id.clone(), outcome: it.outcome, rule: Some(it.rule.clone()) },
+            Admission::Allowed(permit) => Self {
+                id: Some(permit.running().ids().0.to_owned()),
+                outcome: Outcome::Allowed,
+                rule: None,
+            },
+            Admission::Refused(it) => {
+                Self { id: it.id.clone(), outcome: it.outcome, rule: Some(it.rule.clone()) }
+            }
         }
     }
 }

@@ -78,7 +78,9 @@ impl Unfinished {
 
     pub fn restore(&mut self, awaited: Awaited, running: Running, now: Instant) {
         match awaited {
-            Awaited::Round(state) => self.chains.push_back(Chain { running, state, expires: now + INPUT_PATIENCE }),
+            Awaited::Round(state) => {
+                self.chains.push_back(Chain { running, state, expires: now + INPUT_PATIENCE })
+            }
             Awaited::Task(id) => self.tasks.push_back(Task { id, running, done: false }),
         }
     }

@@ -37,7 +37,10 @@ pub(crate) struct Identity {
 
 impl Authority {
     pub fn new(settings: &Settings) -> Result<Self, SettingsError> {
-        Ok(Self { issuer: settings.oidc.clone().map(Issuer::new).transpose()?, known: Mutex::default() })
+        Ok(Self {
+            issuer: settings.oidc.clone().map(Issuer::new).transpose()?,
+            known: Mutex::default(),
+        })
     }
 
     pub fn forget_keys(&self) {
@@ -49,11 +52,21 @@ impl Authority {
 
 impl App {
     /// Checks the site, the credential, and that it has one of `rights`. With none, any will do.
-    pub async fn admit(&self, headers: &HeaderMap, rights: &[Right]) -> Result<Arc<Identity>, Fault> {
+    pub async fn admit(
+        &self,
+        headers: &HeaderMap,
+        rights: &[Right],
+    ) -> Result<Arc<Identity>, Fault> {
         self.site.check(headers)?;
         let identity = match (headers.get(AUTHORIZATION), &self.settings.anonymous) {
             (None, Some(who)) => Arc::new(self.identity(who.clone(), None, None)),
-            (None, None) => return Err(Fault::new(401, "unauthenticated", "send a key or a token as `Authorization: Bearer …`")),
+            (None, None) => {
+                return Err(Fault::new(
+                    401,
+                    "unauthenticated",
+                    "send a key or a token as `Authorization: Bearer …`",
+                ));
+            }
             (Some(value), _) => {
                 let parts = value.to_str().ok().and_then(|value| value.split_once(' '));
                 let bearer = parts.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
@@ -62,7 +75,11 @@ impl App {
         };
         if !rights.is_empty() && !rights.iter().any(|right| identity.who.rights.contains(right)) {
             let rights: Vec<&str> = rights.iter().map(|right| right.as_str()).collect();
-            return Err(Fault::new(403, "forbidden", format!("this needs the right of {}", rights.join(" or "))));
+            return Err(Fault::new(
+                403,
+                "forbidden",
+                format!("this needs the right of {}", rights.join(" or ")),
+            ));
         }
         Ok(identity)
     }
@@ -90,7 +107,8 @@ impl App {
             }
             _ => {
                 let holder = self.at_gate(|gate| key_holder(gate.store(), credential)).await?;
-                let (who, expires) = holder.ok_or_else(|| invalid("the key is unknown, revoked or expired"))?;
+                let (who, expires) =
+                    holder.ok_or_else(|| invalid("the key is unknown, revoked or expired"))?;
                 self.identity(who, Some(credential.to_owned()), expires)
             }
         });
@@ -102,7 +120,12 @@ impl App {
         Ok(identity)
     }
 
-    fn identity(&self, who: Principal, key: Option<String>, expires: Option<Timestamp>) -> Identity {
+    fn identity(
+        &self,
+        who: Principal,
+        key: Option<String>,
+        expires: Option<Timestamp>,
+    ) -> Identity {
         Identity { account: self.accounts.of(&who), who, key, expires }
     }
 }
@@ -120,10 +143,20 @@ impl Identity {
     /// A session's name starts with its agent's, so that no header can name another agent's.
     pub fn caller(&self, headers: &HeaderMap) -> Result<Caller, Fault> {
         let text = |name: &str, most: usize| {
-            let value = headers.get(name).map(|value| value.to_str().ok().map(str::trim).filter(|it| it.len() <= most));
-            value.map(|text| text.map(str::to_owned).ok_or_else(|| {
-                Fault::new(400, "invalid", format!("the header {name} takes up to {most} ASCII characters"))
-            })).transpose()
+            let value = headers
+                .get(name)
+                .map(|value| value.to_str().ok().map(str::trim).filter(|it| it.len() <= most));
+            value
+                .map(|text| {
+                    text.map(str::to_owned).ok_or_else(|| {
+                        Fault::new(
+                            400,
+                            "invalid",
+                            format!("the header {name} takes up to {most} ASCII characters"),
+                        )
+                    })
+                })
+                .transpose()
         };
         let name = |header| Ok::<_, Fault>(text(header, MAX_NAME)?.filter(|it| !it.is_empty()));
         let Principal { tenant, name: agent, role, .. } = &self.who;
@@ -135,7 +168,9 @@ impl Identity {
             role: role.clone(),
             run: name("callgate-run")?,
             delegation: text("callgate-delegation", 16_384)?,
-            session: name("callgate-session")?.into_iter().fold(own, |own, part| format!("{own}/{part}")),
+            session: name("callgate-session")?
+                .into_iter()
+                .fold(own, |own, part| format!("{own}/{part}")),
         })
     }
 }

@@ -69,7 +69,12 @@ struct Process {
 
 impl Child {
     /// With an `owner` it serves that conversation alone.
-    pub fn start(app: &Arc<App>, launch: &Arc<Launch>, caller: &Caller, owner: Option<Sender<Event>>) -> Self {
+    pub fn start(
+        app: &Arc<App>,
+        launch: &Arc<Launch>,
+        caller: &Caller,
+        owner: Option<Sender<Event>>,
+    ) -> Self {
         let (sender, messages) = mpsc::unbounded_channel();
         let keeper = Keeper {
             app: app.clone(),
@@ -159,7 +164,10 @@ impl Keeper {
     async fn enqueue(&mut self, (text, from): (String, Sender<Event>)) {
         let Ok(message) = Document::parse(text) else { return };
         if message.root().text("method").as_deref() == Some("initialize") {
-            self.handshake = message.root().get("id").map(|id| message.replacing(id, &format!("\"{REPLAY_ID}\"")));
+            self.handshake = message
+                .root()
+                .get("id")
+                .map(|id| message.replacing(id, &format!("\"{REPLAY_ID}\"")));
         }
         let Some((line, id)) = self.switchboard.up(message, from) else { return };
         if self.queued <= self.app.settings.max_message.max(32 << 20) {
@@ -173,7 +181,9 @@ impl Keeper {
 
     fn load_next_line(&mut self, process: &mut Process) {
         while process.line.1 >= process.line.0.len() && !process.awaits_handshake {
-            let Some((line, id)) = self.queue.pop_front() else { return process.line = (Vec::new(), 0) };
+            let Some((line, id)) = self.queue.pop_front() else {
+                return process.line = (Vec::new(), 0);
+            };
             self.queued = self.queued.saturating_sub(line.len());
             if id.is_none_or(|id| self.switchboard.mark_sent(&id)) {
                 process.line = (one_line(line), 0);
@@ -186,7 +196,11 @@ impl Keeper {
         process.framer.feed(buffer, |frame| frames.push(frame));
         buffer.clear();
         for frame in frames {
-            if process.awaits_handshake && frame.document().is_some_and(|it| it.root().text("id").as_deref() == Some(REPLAY_ID)) {
+            if process.awaits_handshake
+                && frame
+                    .document()
+                    .is_some_and(|it| it.root().text("id").as_deref() == Some(REPLAY_ID))
+            {
                 process.awaits_handshake = false;
                 self.queue.push_front((INITIALIZED.into(), None));
             } else {
@@ -199,10 +213,15 @@ impl Keeper {
     async fn carry_out(&mut self, routed: Routed) {
         match routed {
             Routed::To(conversation, event) => drop(conversation.send(event).await),
-            Routed::Answer(line) if self.queue.len() < 1024 => self.queue.push_back((line.into_bytes(), None)),
+            Routed::Answer(line) if self.queue.len() < 1024 => {
+                self.queue.push_back((line.into_bytes(), None))
+            }
             Routed::Noise(frame) => {
-                let line = Frame::document(&frame).map_or("a line that is no message", Document::text);
-                self.app.at_gate(|_| log_output(&self.app, &self.launch.server, &self.caller, line)).await;
+                let line =
+                    Frame::document(&frame).map_or("a line that is no message", Document::text);
+                self.app
+                    .at_gate(|_| log_output(&self.app, &self.launch.server, &self.caller, line))
+                    .await;
             }
             Routed::Answer(_) | Routed::Dropped => {}
         }
@@ -214,7 +233,11 @@ impl Keeper {
             Err(error) => error,
         };
         let fields = json!({"server": self.launch.server, "cause": error.to_string()});
-        self.app.telemetry.log.write("error", "a server cannot be started; check its command", fields);
+        self.app.telemetry.log.write(
+            "error",
+            "a server cannot be started; check its command",
+            fields,
+        );
         self.give_up("the server cannot be started; the gateway's log says why", true).await;
         None
     }
@@ -223,11 +246,21 @@ impl Keeper {
         let (mut child, family) = spawn_command(self.launch.command().stderr(Stdio::piped()))?;
         let missing = || io::Error::from(io::ErrorKind::BrokenPipe);
         let errors = ChildStderr::from_std(child.stderr.take().ok_or_else(missing)?)?;
-        tokio::spawn(relay_errors(self.app.clone(), self.launch.clone(), self.caller.clone(), errors));
+        tokio::spawn(relay_errors(
+            self.app.clone(),
+            self.launch.clone(),
+            self.caller.clone(),
+            errors,
+        ));
         let is_opening = |(line, _): &(Vec<u8>, _)| {
-            Frame::parse(line.clone()).document().is_some_and(|it| it.root().text("method").as_deref() == Some("initialize"))
+            Frame::parse(line.clone())
+                .document()
+                .is_some_and(|it| it.root().text("method").as_deref() == Some("initialize"))
         };
-        let handshake = self.handshake.clone().filter(|_| self.has_run && !self.queue.front().is_some_and(is_opening));
+        let handshake = self
+            .handshake
+            .clone()
+            .filter(|_| self.has_run && !self.queue.front().is_some_and(is_opening));
         self.has_run = true;
         Ok(Process {
             input: ChildStdin::from_std(child.stdin.take().ok_or_else(missing)?)?,
@@ -244,12 +277,18 @@ impl Keeper {
     /// What it wrote before it ended still counts.
     async fn mourn(&mut self, mut process: Process, buffer: &mut Vec<u8>) {
         let last_chance = Instant::now() + FIRST_PAUSE;
-        while let Ok(Ok(1..)) = tokio::time::timeout_at(last_chance, process.output.read_buf(buffer)).await {
+        while let Ok(Ok(1..)) =
+            tokio::time::timeout_at(last_chance, process.output.read_buf(buffer)).await
+        {
             self.take_output(&mut process, buffer).await;
         }
         let status = process.child.try_wait().ok().flatten().map(|status| status.to_string());
         self.app.telemetry.metrics.restarts.inc();
-        self.app.telemetry.log.write("warn", "a server ended", json!({"server": self.launch.server, "status": status}));
+        self.app.telemetry.log.write(
+            "warn",
+            "a server ended",
+            json!({"server": self.launch.server, "status": status}),
+        );
         if process.started.elapsed() >= STEADY {
             self.pause = FIRST_PAUSE;
         }
@@ -294,21 +333,33 @@ impl Process {
 async fn relay_errors(app: Arc<App>, launch: Arc<Launch>, caller: Caller, errors: ChildStderr) {
     let (mut errors, mut line) = (BufReader::new(errors), Vec::new());
     while let Ok(1..) = (&mut errors).take(8192).read_until(b'\n', &mut line).await {
-        app.at_gate(|_| log_output(&app, &launch.server, &caller, String::from_utf8_lossy(&line).trim_end())).await;
+        app.at_gate(|_| {
+            log_output(&app, &launch.server, &caller, String::from_utf8_lossy(&line).trim_end())
+        })
+        .await;
         line.clear();
     }
 }
 
 fn log_output(app: &App, server: &str, caller: &Caller, line: &str) {
     let project = Project::default();
-    let line = app.gate.redact(&Call::new(caller, server, Action::Method(""), Json::EMPTY_OBJECT, "/", &project), line);
-    app.telemetry.log.write("info", "server output", json!({"server": server, "line": format!("{line:.2000}")}));
+    let line = app.gate.redact(
+        &Call::new(caller, server, Action::Method(""), Json::EMPTY_OBJECT, "/", &project),
+        line,
+    );
+    app.telemetry.log.write(
+        "info",
+        "server output",
+        json!({"server": server, "line": format!("{line:.2000}")}),
+    );
 }
 
 /// Valid JSON can hold a line break only as spacing. Left in, it would let the server see a
 /// message that was never judged.
 pub(super) fn one_line(mut message: Vec<u8>) -> Vec<u8> {
-    message.iter_mut().for_each(|byte| *byte = if matches!(*byte, b'\r' | b'\n') { b' ' } else { *byte });
+    message
+        .iter_mut()
+        .for_each(|byte| *byte = if matches!(*byte, b'\r' | b'\n') { b' ' } else { *byte });
     message.push(b'\n');
     message
 }

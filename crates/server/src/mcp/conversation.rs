@@ -33,7 +33,10 @@ const TOUCH_EVERY: Duration = Duration::from_secs(60);
 pub(super) enum Input {
     Post(Box<Post>),
     /// `after` is the `Last-Event-ID`.
-    Listen { after: Option<String>, answer: oneshot::Sender<Response> },
+    Listen {
+        after: Option<String>,
+        answer: oneshot::Sender<Response>,
+    },
 }
 
 pub(super) struct Post {
@@ -82,7 +85,14 @@ enum Handshake {
 }
 
 impl Conversation {
-    pub fn start(app: &Arc<App>, served: &Arc<Served>, identity: Arc<Identity>, caller: Caller, span: Span, post: Post) {
+    pub fn start(
+        app: &Arc<App>,
+        served: &Arc<Served>,
+        identity: Arc<Identity>,
+        caller: Caller,
+        span: Span,
+        post: Post,
+    ) {
         let (sender, events) = mpsc::channel(1);
         let (session, shared) = match &span {
             Span::Session(opened) => (Some(opened.id.as_str()), None),
@@ -103,7 +113,12 @@ impl Conversation {
         app.tasks.spawn(conversation.run(span, Box::new(post), events));
     }
 
-    async fn run(mut self: Box<Self>, span: Span, post: Box<Post>, mut events: mpsc::Receiver<Event>) {
+    async fn run(
+        mut self: Box<Self>,
+        span: Span,
+        post: Box<Post>,
+        mut events: mpsc::Receiver<Event>,
+    ) {
         let app = self.app.clone();
         let (is_stateless, mut news) = (matches!(span, Span::Stateless), app.news.subscribe());
         let (session, mut inbox) = match span {
@@ -125,7 +140,8 @@ impl Conversation {
             }
             let is_congested = self.streams.is_congested();
             let soon = is_congested.then(|| Instant::now() + Duration::from_millis(5));
-            let due = self.connection.next_timeout().into_iter().chain(soon).fold(beat, Instant::min);
+            let due =
+                self.connection.next_timeout().into_iter().chain(soon).fold(beat, Instant::min);
             let mut closes = false;
             tokio::select! {
                 biased;
@@ -153,7 +169,10 @@ impl Conversation {
                 break "the caller's key has been revoked";
             }
             if is_due {
-                app.at_gate(|gate| self.step(Origin::default(), gate, |it| it.handle_timeout(now, gate))).await;
+                app.at_gate(|gate| {
+                    self.step(Origin::default(), gate, |it| it.handle_timeout(now, gate))
+                })
+                .await;
             }
             if now >= beat {
                 beat = now + BEAT;
@@ -163,20 +182,33 @@ impl Conversation {
                     break "the gateway is shutting down, or the client has long left";
                 }
                 if now >= touched + TOUCH_EVERY && self.connection.awaits_server() {
-                    let (caller, _) = (&self.connection.setup().caller, std::mem::replace(&mut touched, now));
-                    app.at_gate(|gate| drop(gate.store().write(&caller.tenant, |it| it.touch_session(&caller.session)))).await;
+                    let (caller, _) =
+                        (&self.connection.setup().caller, std::mem::replace(&mut touched, now));
+                    app.at_gate(|gate| {
+                        drop(
+                            gate.store()
+                                .write(&caller.tenant, |it| it.touch_session(&caller.session)),
+                        )
+                    })
+                    .await;
                 }
             }
             is_closing |= closes;
             if is_closing && (closes || self.is_holding) {
-                app.at_gate(|gate| self.step(Origin::default(), gate, Connection::handle_client_closed)).await;
+                app.at_gate(|gate| {
+                    self.step(Origin::default(), gate, Connection::handle_client_closed)
+                })
+                .await;
             }
         };
 
         session.iter().for_each(|id| app.sessions.close(id));
         app.telemetry.metrics.sessions.dec_by(session.is_some().into());
         if session.is_some() || self.streams.awaited().next().is_some() {
-            app.at_gate(|gate| self.step(Origin::default(), gate, |it| it.handle_server_closed(cause, None, gate))).await;
+            app.at_gate(|gate| {
+                self.step(Origin::default(), gate, |it| it.handle_server_closed(cause, None, gate))
+            })
+            .await;
         }
         let Self { upstream, streams, .. } = *self;
         drop((streams, inbox, events));
@@ -188,10 +220,15 @@ impl Conversation {
         self.headers = std::mem::take(&mut post.headers);
         let (number, frame) = self.streams.open(post);
         let origin = Origin { posted: Some(number), ..Origin::default() };
-        if let Some(request) = frame.document().map(Document::root).filter(|_| self.served.is_remote())
+        if let Some(request) =
+            frame.document().map(Document::root).filter(|_| self.served.is_remote())
             && names_foreign_task(request, self.connection.setup(), gate)
         {
-            return self.streams.deliver(error(request.get("id"), INVALID_PARAMS, "there is no such task"), &origin, |_| false);
+            return self.streams.deliver(
+                error(request.get("id"), INVALID_PARAMS, "there is no such task"),
+                &origin,
+                |_| false,
+            );
         }
         if is_alone {
             self.sequel = Some(Sequel::take_up(frame.document(), &mut self.connection, gate));
@@ -204,8 +241,13 @@ impl Conversation {
 
     fn handle_event(&mut self, Event { frame, related, status, is_streamed }: Event, gate: &Gate) {
         let result = frame.document().and_then(|message| message.root().get("result"));
-        let (has_result, is_listing) = (result.is_some(), result.is_some_and(|it| it.get("tools").is_some()));
-        let frame = if self.served.is_remote() { with_own_tasks(frame, self.connection.setup(), gate) } else { Some(frame) };
+        let (has_result, is_listing) =
+            (result.is_some(), result.is_some_and(|it| it.get("tools").is_some()));
+        let frame = if self.served.is_remote() {
+            with_own_tasks(frame, self.connection.setup(), gate)
+        } else {
+            Some(frame)
+        };
         let Some(frame) = frame else { return };
         let origin = Origin { posted: None, related, status, is_streamed };
         self.step(origin, gate, |connection| connection.handle_server(frame, Instant::now(), gate));
@@ -225,8 +267,12 @@ impl Conversation {
             IdKey::Null => "null".to_owned(),
         };
         for id in self.streams.awaited().map(spelt).collect::<Vec<_>>() {
-            let notice = format!(r#"{{"jsonrpc":"2.0","method":"notifications/cancelled","params":{{"requestId":{id}}}}}"#);
-            self.step(Origin::default(), gate, |it| it.handle_client(Frame::parse(notice.into_bytes()), Instant::now(), gate));
+            let notice = format!(
+                r#"{{"jsonrpc":"2.0","method":"notifications/cancelled","params":{{"requestId":{id}}}}}"#
+            );
+            self.step(Origin::default(), gate, |it| {
+                it.handle_client(Frame::parse(notice.into_bytes()), Instant::now(), gate)
+            });
         }
     }
 
@@ -237,16 +283,24 @@ impl Conversation {
         for (id, decided) in connection.take_decisions() {
             streams.note(id.as_ref(), decided, origin.posted);
         }
-        if let Some(sequel) = self.sequel.as_ref().filter(|_| !streams.awaited().any(|id| connection.is_pending(id))) {
+        if let Some(sequel) =
+            self.sequel.as_ref().filter(|_| !streams.awaited().any(|id| connection.is_pending(id)))
+        {
             sequel.leave(connection, gate);
         }
         while let Some(output) = connection.poll_output() {
             match output {
                 Output::ToServer(message) => self.upstream.send(message, &self.headers),
-                Output::ToClient(message) => streams.deliver(message, &origin, |id| connection.is_pending(id)),
+                Output::ToClient(message) => {
+                    streams.deliver(message, &origin, |id| connection.is_pending(id))
+                }
                 Output::Noise(line) => {
                     let line = format!("{:.2000}", String::from_utf8_lossy(&line));
-                    app.telemetry.log.write("info", "server output", json!({"server": self.served.name, "line": line}));
+                    app.telemetry.log.write(
+                        "info",
+                        "server output",
+                        json!({"server": self.served.name, "line": line}),
+                    );
                 }
             }
         }

@@ -47,19 +47,30 @@ impl Switchboard {
     }
 
     /// Returns the line for the child, if any, and the id of the request that it is.
-    pub fn up(&mut self, message: Document, from: Sender<Event>) -> Option<(String, Option<IdKey>)> {
+    pub fn up(
+        &mut self,
+        message: Document,
+        from: Sender<Event>,
+    ) -> Option<(String, Option<IdKey>)> {
         let (root, is_shared) = (message.root(), self.owner.is_none());
         let (method, id) = (root.text("method"), root.get("id"));
         let Some(id) = id.filter(|_| method.is_some()) else {
-            let cancelled = root.dig(&["params", "requestId"]).filter(|_| method.as_deref() == Some("notifications/cancelled"));
+            let cancelled = root
+                .dig(&["params", "requestId"])
+                .filter(|_| method.as_deref() == Some("notifications/cancelled"));
             let Some(cancelled) = cancelled else {
                 // Nothing that a shared child asks is passed on, so nothing answers it.
                 return (method.is_some() || !is_shared).then(|| (message.into_text(), None));
             };
             let key = IdKey::read(cancelled)?;
-            let (own, route) = self.routes.extract_if(|_, it| it.id.key == key && it.to.same_channel(&from)).next()?;
+            let (own, route) = self
+                .routes
+                .extract_if(|_, it| it.id.key == key && it.to.same_channel(&from))
+                .next()?;
             return route.is_sent.then(|| match own {
-                IdKey::Integer(own) if is_shared => (message.replacing(cancelled, &own.to_string()), None),
+                IdKey::Integer(own) if is_shared => {
+                    (message.replacing(cancelled, &own.to_string()), None)
+                }
                 _ => (message.text().to_owned(), None),
             });
         };
@@ -69,13 +80,15 @@ impl Switchboard {
             to: from,
             id: Id::read(id)?,
             progress_token: token.map(|token| token.raw().to_owned()),
-            wants_logs: meta.get("io.modelcontextprotocol/logLevel").is_some() || meta.get("io.modelcontextprotocol/protocolVersion").is_none(),
+            wants_logs: meta.get("io.modelcontextprotocol/logLevel").is_some()
+                || meta.get("io.modelcontextprotocol/protocolVersion").is_none(),
             is_sent: false,
         };
         self.last_id += 1;
         let (key, line) = match is_shared {
             true => {
-                let edits = [id].into_iter().chain(token).map(|it| (it.span(), self.last_id.to_string()));
+                let edits =
+                    [id].into_iter().chain(token).map(|it| (it.span(), self.last_id.to_string()));
                 (IdKey::Integer(self.last_id.into()), message.splicing(edits.collect()))
             }
             false => (route.id.key.clone(), message.into_text()),
@@ -93,10 +106,17 @@ impl Switchboard {
         let message = match frame.into_document() {
             Ok(message) => message,
             Err(frame) => {
-                let replied = frame.envelopes().iter().find(|it| it.has_outcome).and_then(|it| self.take(&it.id.as_ref()?.key));
+                let replied = frame
+                    .envelopes()
+                    .iter()
+                    .find(|it| it.has_outcome)
+                    .and_then(|it| self.take(&it.id.as_ref()?.key));
                 return match (&self.owner, replied) {
                     (Some(owner), _) => Routed::To(owner.clone(), event(frame, None)),
-                    (None, Some(route)) => route.fail(&format!("the server's message was dropped, because {}", frame.fault().unwrap_or_default())),
+                    (None, Some(route)) => route.fail(&format!(
+                        "the server's message was dropped, because {}",
+                        frame.fault().unwrap_or_default()
+                    )),
                     (None, None) => Routed::Noise(frame),
                 };
             }
@@ -104,30 +124,47 @@ impl Switchboard {
         let root = message.root();
         let (method, id) = (root.text("method"), root.get("id"));
         let is_rpc = root.get("jsonrpc").is_some();
-        let is_reply = method.is_none() && (is_rpc || root.get("result").or(root.get("error")).is_some());
+        let is_reply =
+            method.is_none() && (is_rpc || root.get("result").or(root.get("error")).is_some());
         let replied = id.filter(|_| is_reply).and_then(|id| self.take(&IdKey::read(id)?));
         if let Some(owner) = &self.owner {
             return Routed::To(owner.clone(), event(message.into(), None));
         }
         let subscription = |part| root.dig(&[part, "_meta", SUBSCRIPTION]);
         match (replied, id, method.as_deref()) {
-            (Some(route), id, _) => route.deliver(&message, id.into_iter().chain(subscription("result")), None),
+            (Some(route), id, _) => {
+                route.deliver(&message, id.into_iter().chain(subscription("result")), None)
+            }
             _ if !is_rpc => Routed::Noise(message.into()),
             (_, _, None) => Routed::Dropped,
-            (_, Some(id), Some("ping")) => Routed::Answer(format!(r#"{{"jsonrpc":"2.0","id":{},"result":{{}}}}"#, id.raw())),
-            (_, Some(id), _) => Routed::Answer(super::error(Some(id), -32601, "a client without a session cannot be asked")),
+            (_, Some(id), Some("ping")) => {
+                Routed::Answer(format!(r#"{{"jsonrpc":"2.0","id":{},"result":{{}}}}"#, id.raw()))
+            }
+            (_, Some(id), _) => Routed::Answer(super::error(
+                Some(id),
+                -32601,
+                "a client without a session cannot be asked",
+            )),
             (_, None, Some(method)) => {
-                let token = root.dig(&["params", "progressToken"]).filter(|_| method == "notifications/progress");
-                let cancelled = root.dig(&["params", "requestId"]).filter(|_| method == "notifications/cancelled");
+                let token = root
+                    .dig(&["params", "progressToken"])
+                    .filter(|_| method == "notifications/progress");
+                let cancelled = root
+                    .dig(&["params", "requestId"])
+                    .filter(|_| method == "notifications/cancelled");
                 let ids = || cancelled.into_iter().chain(subscription("params"));
                 let named = ids().chain(token).next().map(IdKey::read);
                 // A log line names no request, so it is passed on only if one alone can be meant.
-                let mut listening = self.routes.values().filter(|it| it.wants_logs && it.is_sent && method == "notifications/message");
+                let mut listening = self
+                    .routes
+                    .values()
+                    .filter(|it| it.wants_logs && it.is_sent && method == "notifications/message");
                 let route = match &named {
                     Some(key) => key.as_ref().and_then(|key| self.routes.get(key)),
                     None => listening.next().filter(|_| listening.next().is_none()),
                 };
-                let routed = route.map_or(Routed::Dropped, |route| route.deliver(&message, ids(), token));
+                let routed =
+                    route.map_or(Routed::Dropped, |route| route.deliver(&message, ids(), token));
                 cancelled.and_then(IdKey::read).map(|key| self.routes.remove(&key));
                 routed
             }
@@ -136,7 +173,10 @@ impl Switchboard {
 
     /// With `all`, also those that the child has not been sent.
     pub fn fail(&mut self, cause: &str, all: bool) -> Vec<Routed> {
-        self.routes.extract_if(|_, route| all || route.is_sent).map(|(_, route)| route.fail(cause)).collect()
+        self.routes
+            .extract_if(|_, route| all || route.is_sent)
+            .map(|(_, route)| route.fail(cause))
+            .collect()
     }
 
     pub fn fail_one(&mut self, id: &IdKey, cause: &str) -> Routed {
@@ -151,14 +191,20 @@ impl Switchboard {
     /// The child cannot answer for a request that it was never sent.
     fn take(&mut self, echoed: &IdKey) -> Option<Route> {
         let exact = self.routes.get_key_value(echoed);
-        let (key, route) = exact.or_else(|| self.routes.iter().find(|(key, _)| key.is_mangled_as(echoed)))?;
+        let (key, route) =
+            exact.or_else(|| self.routes.iter().find(|(key, _)| key.is_mangled_as(echoed)))?;
         let key = route.is_sent.then(|| key.clone())?;
         self.routes.remove(&key)
     }
 }
 
 impl Route {
-    fn deliver<'a>(&self, message: &Document, ids: impl Iterator<Item = Json<'a>>, token: Option<Json<'_>>) -> Routed {
+    fn deliver<'a>(
+        &self,
+        message: &Document,
+        ids: impl Iterator<Item = Json<'a>>,
+        token: Option<Json<'_>>,
+    ) -> Routed {
         let mut edits: Vec<_> = ids.map(|id| (id.span(), self.id.raw.clone())).collect();
         match (token, &self.progress_token) {
             (Some(token), Some(own)) => edits.push((token.span(), own.clone())),

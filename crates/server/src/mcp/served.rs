@@ -56,24 +56,44 @@ pub(super) enum Upstream {
 }
 
 impl Served {
-    pub fn all(settings: &Settings, config: &Config) -> Result<HashMap<String, Arc<Self>>, SettingsError> {
-        let values = || settings.server.values().flat_map(|it| it.env.values().chain(it.headers.values()));
+    pub fn all(
+        settings: &Settings,
+        config: &Config,
+    ) -> Result<HashMap<String, Arc<Self>>, SettingsError> {
+        let values =
+            || settings.server.values().flat_map(|it| it.env.values().chain(it.headers.values()));
         let is_secret = |name: &String| {
             ["CALLGATE_", "PG", "OTEL_"].iter().any(|start| name.starts_with(start))
                 || (!["HOME", "PATH", "USER", "TMPDIR"].contains(&name.as_str())
                     && values().any(|value| value.contains(&format!("${{{name}}}"))))
         };
-        let hidden: Arc<[String]> = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(is_secret).collect();
-        let one = |(name, server): (&String, &Server)| match Self::new(name, server, settings, config, &hidden) {
+        let hidden: Arc<[String]> = std::env::vars_os()
+            .filter_map(|(name, _)| name.into_string().ok())
+            .filter(is_secret)
+            .collect();
+        let one = |(name, server): (&String, &Server)| match Self::new(
+            name, server, settings, config, &hidden,
+        ) {
             Ok(served) => Ok((name.clone(), Arc::new(served))),
             Err(cause) => Err(SettingsError(format!("[server.{name}] {cause}"))),
         };
         settings.server.iter().map(one).collect()
     }
 
-    fn new(name: &str, server: &Server, settings: &Settings, config: &Config, hidden: &Arc<[String]>) -> Result<Self, String> {
-        let folder = server.cwd.as_ref().or(server.root.as_ref()).map_or(settings.folder.clone(), |it| settings.path(it));
-        let cwd = real_path(&folder).map_err(|error| format!("cannot work in {}: {error}", folder.display()))?;
+    fn new(
+        name: &str,
+        server: &Server,
+        settings: &Settings,
+        config: &Config,
+        hidden: &Arc<[String]>,
+    ) -> Result<Self, String> {
+        let folder = server
+            .cwd
+            .as_ref()
+            .or(server.root.as_ref())
+            .map_or(settings.folder.clone(), |it| settings.path(it));
+        let cwd = real_path(&folder)
+            .map_err(|error| format!("cannot work in {}: {error}", folder.display()))?;
         let roots: Vec<_> = server.root.iter().map(|root| settings.path(root)).collect();
         let (project, refused): (Project, _) = config.system.accept_roots(&roots);
         refused.first().map_or(Ok(()), |error| Err(error.to_string()))?;
@@ -81,17 +101,34 @@ impl Served {
             Some(url) => {
                 let headers = server.headers.iter().map(|(name, value)| header(name, value));
                 let headers: HeaderMap = headers.collect::<Result<_, _>>()?;
-                Way::Remote(Endpoint::new(url.clone(), headers, &config.home, settings.max_message).map_err(|it| it.to_string())?)
+                Way::Remote(
+                    Endpoint::new(url.clone(), headers, &config.home, settings.max_message)
+                        .map_err(|it| it.to_string())?,
+                )
             }
             None => {
                 let env = server.env.iter().map(|(name, value)| Ok((name.clone(), expand(value)?)));
                 let (env, words) = (env.collect::<Result<_, String>>()?, server.command.clone());
-                let launch = Launch { server: name.to_owned(), words, cwd: cwd.clone(), env, hidden: hidden.clone() };
+                let launch = Launch {
+                    server: name.to_owned(),
+                    words,
+                    cwd: cwd.clone(),
+                    env,
+                    hidden: hidden.clone(),
+                };
                 Way::Local(Arc::new(launch), Mutex::default())
             }
         };
-        let place = server.url.as_ref().map_or_else(|| server.command.join("\0"), |url| format!("{}{}", url.origin().ascii_serialization(), url.path()));
-        let folders = server.command.iter().skip(1).map(|word| folder.join(word)).filter(|path| path.is_dir());
+        let place = server.url.as_ref().map_or_else(
+            || server.command.join("\0"),
+            |url| format!("{}{}", url.origin().ascii_serialization(), url.path()),
+        );
+        let folders = server
+            .command
+            .iter()
+            .skip(1)
+            .map(|word| folder.join(word))
+            .filter(|path| path.is_dir());
         let setup = Setup {
             caller: Caller::new("", ""),
             agent_from_client: false,
@@ -104,7 +141,13 @@ impl Served {
             roots_from_client: false,
             first_own_id: 0,
         };
-        Ok(Self { name: name.to_owned(), tenants: server.tenants.clone(), way, setup, mirrors: Mutex::default() })
+        Ok(Self {
+            name: name.to_owned(),
+            tenants: server.tenants.clone(),
+            way,
+            setup,
+            mirrors: Mutex::default(),
+        })
     }
 
     pub fn is_for(&self, tenant: &str) -> bool {
@@ -116,18 +159,33 @@ impl Served {
     }
 
     pub(super) fn setup(&self, caller: Caller) -> Setup {
-        Setup { caller, first_own_id: fastrand::u32(1_000_000_000..2_000_000_000), ..self.setup.clone() }
+        Setup {
+            caller,
+            first_own_id: fastrand::u32(1_000_000_000..2_000_000_000),
+            ..self.setup.clone()
+        }
     }
 
     /// `shared` is None for a session, and otherwise says whether the request is stateless.
-    pub(super) fn connect(&self, app: &Arc<App>, caller: &Caller, shared: Option<bool>, events: Sender<Event>) -> Upstream {
+    pub(super) fn connect(
+        &self,
+        app: &Arc<App>,
+        caller: &Caller,
+        shared: Option<bool>,
+        events: Sender<Event>,
+    ) -> Upstream {
         match (&self.way, shared) {
             (Way::Remote(endpoint), _) => Upstream::Remote(Link::open(endpoint, events)),
-            (Way::Local(launch, _), None) => Upstream::Local(Child::start(app, launch, caller, Some(events.clone())).port(events)),
+            (Way::Local(launch, _), None) => Upstream::Local(
+                Child::start(app, launch, caller, Some(events.clone())).port(events),
+            ),
             (Way::Local(launch, children), Some(is_stateless)) => {
                 let mut children = locked(children);
-                let child = children.entry((caller.tenant.clone(), caller.agent.clone(), is_stateless));
-                Upstream::Local(child.or_insert_with(|| Child::start(app, launch, caller, None)).port(events))
+                let child =
+                    children.entry((caller.tenant.clone(), caller.agent.clone(), is_stateless));
+                Upstream::Local(
+                    child.or_insert_with(|| Child::start(app, launch, caller, None)).port(events),
+                )
             }
         }
     }
@@ -140,16 +198,34 @@ impl Served {
     }
 
     /// The arguments that the message's tool repeats in headers, as the server last listed it.
-    pub(super) async fn mirrors(&self, app: &App, tenant: &str, message: Json<'_>, is_stateless: bool, headers: &HeaderMap) -> Mirrors {
-        let is_due = is_stateless || headers.keys().any(|name| name.as_str().starts_with("mcp-param-"));
-        let tool = message.dig(&["params", "name"]).filter(|_| is_due && message.text("method").as_deref() == Some("tools/call"));
-        let Some(tool) = tool.and_then(Json::as_str).filter(|tool| tool.len() <= 256) else { return Mirrors::default() };
+    pub(super) async fn mirrors(
+        &self,
+        app: &App,
+        tenant: &str,
+        message: Json<'_>,
+        is_stateless: bool,
+        headers: &HeaderMap,
+    ) -> Mirrors {
+        let is_due =
+            is_stateless || headers.keys().any(|name| name.as_str().starts_with("mcp-param-"));
+        let tool = message
+            .dig(&["params", "name"])
+            .filter(|_| is_due && message.text("method").as_deref() == Some("tools/call"));
+        let Some(tool) = tool.and_then(Json::as_str).filter(|tool| tool.len() <= 256) else {
+            return Mirrors::default();
+        };
         let key = [tenant, &tool].map(str::to_owned);
-        if let Some((_, mirrors)) = locked(&self.mirrors).get(&key).filter(|(at, _)| at.elapsed() < MIRRORS_KEPT) {
+        if let Some((_, mirrors)) =
+            locked(&self.mirrors).get(&key).filter(|(at, _)| at.elapsed() < MIRRORS_KEPT)
+        {
             return mirrors.clone();
         }
-        let definition = app.at_gate(|gate| gate.store().read(tenant).ok()?.tool(&self.name, &tool).ok()?).await;
-        let mirrors = definition.and_then(|text| Document::parse(text).ok()).map(|it| Mirrors::of_tool(it.root())).unwrap_or_default();
+        let definition =
+            app.at_gate(|gate| gate.store().read(tenant).ok()?.tool(&self.name, &tool).ok()?).await;
+        let mirrors = definition
+            .and_then(|text| Document::parse(text).ok())
+            .map(|it| Mirrors::of_tool(it.root()))
+            .unwrap_or_default();
         let mut known = locked(&self.mirrors);
         if known.len() >= MAX_MIRRORS {
             known.clear();

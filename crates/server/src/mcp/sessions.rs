@@ -36,23 +36,48 @@ pub(super) struct Opened {
 
 impl Sessions {
     /// Many clients never end a session, so one too many ends the caller's that was used least recently.
-    pub(super) fn open(&self, app: &App, served: &Served, owner: &Arc<Identity>) -> Result<Opened, Fault> {
+    pub(super) fn open(
+        &self,
+        app: &App,
+        served: &Served,
+        owner: &Arc<Identity>,
+    ) -> Result<Opened, Fault> {
         let mut id = [0; 16];
-        getrandom::fill(&mut id).map_err(|error| Fault::new(503, "unavailable", error.to_string()))?;
-        let (id, (sender, inbox), mut all) = (hex::encode(id), mpsc::unbounded_channel(), locked(&self.0));
+        getrandom::fill(&mut id)
+            .map_err(|error| Fault::new(503, "unavailable", error.to_string()))?;
+        let (id, (sender, inbox), mut all) =
+            (hex::encode(id), mpsc::unbounded_channel(), locked(&self.0));
         let own = all.iter().filter(|(_, it)| it.owner.is(owner) && it.server == served.name);
         let is_full = own.clone().count() >= app.settings.max_sessions;
-        if let Some(oldest) = own.min_by_key(|(_, it)| it.used).filter(|_| is_full).map(|(id, _)| id.clone()) {
+        if let Some(oldest) =
+            own.min_by_key(|(_, it)| it.used).filter(|_| is_full).map(|(id, _)| id.clone())
+        {
             all.remove(&oldest);
         }
-        all.insert(id.clone(), Entry { owner: owner.clone(), server: served.name.clone(), used: Instant::now(), inbox: sender });
+        all.insert(
+            id.clone(),
+            Entry {
+                owner: owner.clone(),
+                server: served.name.clone(),
+                used: Instant::now(),
+                inbox: sender,
+            },
+        );
         Ok(Opened { id, inbox })
     }
 
     /// Another caller's session looks like none.
-    pub(super) fn find(&self, id: &HeaderValue, served: &Served, caller: &Identity) -> Result<Session, Fault> {
+    pub(super) fn find(
+        &self,
+        id: &HeaderValue,
+        served: &Served,
+        caller: &Identity,
+    ) -> Result<Session, Fault> {
         let (id, mut all) = (id.to_str().unwrap_or_default(), locked(&self.0));
-        let entry = all.get_mut(id).filter(|it| it.owner.is(caller) && it.server == served.name).ok_or_else(Self::ended)?;
+        let entry = all
+            .get_mut(id)
+            .filter(|it| it.owner.is(caller) && it.server == served.name)
+            .ok_or_else(Self::ended)?;
         entry.used = Instant::now();
         Ok(Session { id: id.to_owned(), inbox: entry.inbox.clone() })
     }
@@ -62,7 +87,11 @@ impl Sessions {
     }
 
     pub(super) fn ended() -> Fault {
-        Fault::new(404, "not_found", "this replica has no such session; start a new one with `initialize`")
+        Fault::new(
+            404,
+            "not_found",
+            "this replica has no such session; start a new one with `initialize`",
+        )
     }
 }
 

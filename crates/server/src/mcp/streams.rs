@@ -96,14 +96,22 @@ impl Streams {
     pub fn new(session: Option<&str>, account: Arc<Account>) -> Self {
         let side = session.map(|_| Stream::new(SIDE, Outlet::Detached));
         let session = session.and_then(|id| id.parse().ok());
-        let wire = Wire { session, account, unread: Budget::new(BACKLOG), kept: VecDeque::new(), kept_bytes: 0, last_event: 0 };
+        let wire = Wire {
+            session,
+            account,
+            unread: Budget::new(BACKLOG),
+            kept: VecDeque::new(),
+            kept_bytes: 0,
+            last_event: 0,
+        };
         Self { open: side.into_iter().collect(), last: SIDE, wire }
     }
 
     /// Returns the stream's number, and what of the post is not the stream's.
     pub fn open(&mut self, post: Post) -> (u64, callgate_mcp::Frame) {
         let root = post.frame.document().map_or(Json::EMPTY_OBJECT, Document::root);
-        let requests = [root].into_iter().chain(root.items()).filter(|it| it.get("method").is_some());
+        let requests =
+            [root].into_iter().chain(root.items()).filter(|it| it.get("method").is_some());
         self.last += 1;
         self.open.push(Stream {
             awaited: requests.filter_map(|it| IdKey::read(it.get("id")?)).collect(),
@@ -121,9 +129,15 @@ impl Streams {
 
     /// Answers a GET: with the rest of the stream that the event `after` was on, else with the side stream.
     pub fn listen(&mut self, after: Option<&str>, answer: oneshot::Sender<Response>) {
-        let after = after.and_then(|id| id.split_once('-')).and_then(|(stream, event)| stream.parse().ok().zip(event.parse().ok()));
-        let (number, (events, response)) = (after.map_or(SIDE, |(stream, _)| stream), self.wire.event_stream());
-        let is_due = |it: &Kept| it.stream == number && after.map_or(!it.is_delivered, |(_, event): (u64, u64)| it.number > event);
+        let after = after
+            .and_then(|id| id.split_once('-'))
+            .and_then(|(stream, event)| stream.parse().ok().zip(event.parse().ok()));
+        let (number, (events, response)) =
+            (after.map_or(SIDE, |(stream, _)| stream), self.wire.event_stream());
+        let is_due = |it: &Kept| {
+            it.stream == number
+                && after.map_or(!it.is_delivered, |(_, event): (u64, u64)| it.number > event)
+        };
         let due = self.wire.kept.iter_mut().filter(|it| is_due(it)).map(|it| {
             it.is_delivered = true;
             it.event.clone()
@@ -139,32 +153,56 @@ impl Streams {
     }
 
     /// `is_pending` says whether a request still awaits its reply.
-    pub fn deliver(&mut self, message: String, origin: &Origin, is_pending: impl Fn(&IdKey) -> bool) {
+    pub fn deliver(
+        &mut self,
+        message: String,
+        origin: &Origin,
+        is_pending: impl Fn(&IdKey) -> bool,
+    ) {
         let envelope = Skimmer::skim(message.as_bytes()).pop();
         let id = envelope.as_ref().and_then(|it| it.id.as_ref()).map(|id| &id.key);
-        let parsed = envelope.as_ref().is_none_or(|it| it.has_method).then(|| Document::parse(message.as_str()).ok()).flatten();
+        let parsed = envelope
+            .as_ref()
+            .is_none_or(|it| it.has_method)
+            .then(|| Document::parse(message.as_str()).ok())
+            .flatten();
         let method = parsed.as_ref().and_then(|it| it.root().text("method"));
         let posted = self.open.iter().rposition(|it| Some(it.number) == origin.posted);
         let Some(method) = method else {
             let answers = |stream: &Stream| {
-                id.is_some_and(|id| stream.awaited.iter().any(|it| it == id || (it.is_mangled_as(id) && !is_pending(it))))
+                id.is_some_and(|id| {
+                    stream
+                        .awaited
+                        .iter()
+                        .any(|it| it == id || (it.is_mangled_as(id) && !is_pending(it)))
+                })
             };
             // A cancellation can complete another post's batch.
-            let own = posted.filter(|at| self.open.get(*at).is_some_and(|it| !it.awaited.is_empty()));
+            let own =
+                posted.filter(|at| self.open.get(*at).is_some_and(|it| !it.awaited.is_empty()));
             if let Some(at) = own.or_else(|| self.open.iter().position(answers)).or(posted) {
                 self.open.remove(at).finish(message, origin, &mut self.wire);
             }
             return;
         };
-        let token = parsed.as_ref().and_then(|it| IdKey::read(it.root().dig(&["params", "progressToken"])?));
+        let token = parsed
+            .as_ref()
+            .and_then(|it| IdKey::read(it.root().dig(&["params", "progressToken"])?));
         let is_related = |it: &Stream| {
-            origin.related.as_ref().is_some_and(|id| it.awaited.contains(id)) || (token.is_some() && it.progress_token == token)
+            origin.related.as_ref().is_some_and(|id| it.awaited.contains(id))
+                || (token.is_some() && it.progress_token == token)
         };
-        let is_about_a_call = id.is_some() || matches!(&*method, "notifications/message" | "notifications/cancelled");
-        let has_side = self.open.first().is_some_and(|it| it.number == SIDE && it.outlet.is_attached());
+        let is_about_a_call =
+            id.is_some() || matches!(&*method, "notifications/message" | "notifications/cancelled");
+        let has_side =
+            self.open.first().is_some_and(|it| it.number == SIDE && it.outlet.is_attached());
         let is_call = |it: &Stream| it.can_stream && !it.awaited.is_empty();
         let at = (self.open.iter().position(|it| is_call(it) && is_related(it)))
-            .or_else(|| self.open.iter().rposition(|it| is_call(it) && it.outlet.is_attached() && (is_about_a_call || !has_side)))
+            .or_else(|| {
+                self.open.iter().rposition(|it| {
+                    is_call(it) && it.outlet.is_attached() && (is_about_a_call || !has_side)
+                })
+            })
             .or_else(|| self.open.iter().position(|it| it.number == SIDE));
         if let Some(stream) = at.and_then(|at| self.open.get_mut(at)) {
             stream.send(message, &mut self.wire);
@@ -173,7 +211,9 @@ impl Streams {
 
     /// Ends the streams that will get no reply: those of notifications, and of cancelled requests.
     pub fn end_settled(&mut self, is_pending: impl Fn(&IdKey) -> bool) {
-        for mut stream in self.open.extract_if(.., |it| it.number != SIDE && !it.awaited.iter().any(&is_pending)) {
+        for mut stream in
+            self.open.extract_if(.., |it| it.number != SIDE && !it.awaited.iter().any(&is_pending))
+        {
             match stream.awaited.is_empty() || !stream.can_stream {
                 true => stream.respond(StatusCode::ACCEPTED.into_response(), &self.wire),
                 false => stream.begin_events(&mut self.wire),
@@ -182,8 +222,13 @@ impl Streams {
     }
 
     pub fn note(&mut self, id: Option<&IdKey>, decided: Decided, posted: Option<u64>) {
-        let is_own = |it: &&mut Stream| Some(it.number) == posted || (posted.is_none() && id.is_some_and(|id| it.awaited.contains(id)));
-        if let Some(visit) = self.open.iter_mut().rfind(is_own).and_then(|stream| stream.visit.as_mut()) {
+        let is_own = |it: &&mut Stream| {
+            Some(it.number) == posted
+                || (posted.is_none() && id.is_some_and(|id| it.awaited.contains(id)))
+        };
+        if let Some(visit) =
+            self.open.iter_mut().rfind(is_own).and_then(|stream| stream.visit.as_mut())
+        {
             visit.note(decided);
         }
     }
@@ -191,7 +236,9 @@ impl Streams {
     pub fn keep_alive(&mut self, now: Instant) {
         for stream in &mut self.open {
             match &stream.outlet {
-                Outlet::Undecided(_) if stream.can_stream && now >= stream.active + UNDECIDED => stream.begin_events(&mut self.wire),
+                Outlet::Undecided(_) if stream.can_stream && now >= stream.active + UNDECIDED => {
+                    stream.begin_events(&mut self.wire)
+                }
                 Outlet::Events(events) if now >= stream.active + KEEP_ALIVE => {
                     stream.active = now;
                     let _ = events.send(Bytes::from_static(b": keep-alive\n\n"));
@@ -245,15 +292,24 @@ impl Stream {
         let status = origin.status.unwrap_or_else(|| self.status_of(&reply));
         let as_event = origin.is_streamed && self.can_stream && status == 200 && !self.is_batch;
         match self.outlet {
-            Outlet::Undecided(_) if !as_event => self.respond(json(status, wire.counted(reply.into())), wire),
+            Outlet::Undecided(_) if !as_event => {
+                self.respond(json(status, wire.counted(reply.into())), wire)
+            }
             _ => self.send(reply, wire),
         }
     }
 
     /// The protocol gives some errors a status of their own.
     fn status_of(&self, reply: &str) -> u16 {
-        let error = (reply.len() < 65_536 && reply.contains("\"error\"")).then(|| Document::parse(reply).ok()).flatten();
-        let Some((reply, code)) = error.as_ref().and_then(|it| Some((it.root(), it.root().dig(&["error", "code"])?.raw()))) else { return 200 };
+        let error = (reply.len() < 65_536 && reply.contains("\"error\""))
+            .then(|| Document::parse(reply).ok())
+            .flatten();
+        let Some((reply, code)) = error
+            .as_ref()
+            .and_then(|it| Some((it.root(), it.root().dig(&["error", "code"])?.raw())))
+        else {
+            return 200;
+        };
         match code {
             _ if reply.get("id").is_none() => 400,
             "-32601" if self.is_stateless => 404,
@@ -280,14 +336,24 @@ impl Stream {
 
     fn emit(&mut self, line: &[u8], wire: &mut Wire) {
         wire.last_event += 1;
-        let id = wire.session.as_ref().map(|_| format!("id: {}-{}\n", self.number, wire.last_event)).unwrap_or_default();
+        let id = wire
+            .session
+            .as_ref()
+            .map(|_| format!("id: {}-{}\n", self.number, wire.last_event))
+            .unwrap_or_default();
         let kind: &[u8] = if line == b"\n" { b"retry: 1000\n" } else { b"event: message\n" };
         let event = Bytes::from([id.as_bytes(), kind, b"data: ", line, b"\n"].concat());
         self.active = Instant::now();
         let is_delivered = matches!(&self.outlet, Outlet::Events(events) if events.send(wire.counted(event.clone())).is_ok());
         if wire.session.is_some() {
             wire.kept_bytes += event.len();
-            wire.kept.push_back(Kept { stream: self.number, number: wire.last_event, at: self.active, is_delivered, event });
+            wire.kept.push_back(Kept {
+                stream: self.number,
+                number: wire.last_event,
+                at: self.active,
+                is_delivered,
+                event,
+            });
             wire.forget_while(|wire, _| wire.kept_bytes > KEPT_BYTES && wire.kept.len() > 1);
         }
     }
@@ -312,8 +378,14 @@ impl Wire {
 
     fn event_stream(&self) -> (mpsc::UnboundedSender<Bytes>, Response) {
         let (sender, mut events) = mpsc::unbounded_channel();
-        let events = futures_util::stream::poll_fn(move |context| events.poll_recv(context).map(|it| it.map(Ok::<_, Infallible>)));
-        let headers = [(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-store"), (HeaderName::from_static("x-accel-buffering"), "no")];
+        let events = futures_util::stream::poll_fn(move |context| {
+            events.poll_recv(context).map(|it| it.map(Ok::<_, Infallible>))
+        });
+        let headers = [
+            (CONTENT_TYPE, "text/event-stream"),
+            (CACHE_CONTROL, "no-store"),
+            (HeaderName::from_static("x-accel-buffering"), "no"),
+        ];
         (sender, (headers, Body::from_stream(events)).into_response())
     }
 

@@ -36,7 +36,9 @@ impl Sequel {
     pub fn leave(&self, connection: &mut Connection, gate: &Gate) {
         for (awaited, running) in connection.take_unfinished() {
             if let Err(error) = gate.park(running, &self.name(&awaited, connection.setup())) {
-                gate.warn(&format!("an unfinished call is not kept, so its outcome stays unknown: {error}"));
+                gate.warn(&format!(
+                    "an unfinished call is not kept, so its outcome stays unknown: {error}"
+                ));
             }
         }
     }
@@ -47,7 +49,9 @@ impl Sequel {
             Awaited::Round(Some(state)) => state.clone(),
             Awaited::Round(None) => {
                 let params = self.0.as_ref().and_then(|request| request.root().get("params"));
-                let part = |key| params.and_then(|it| it.get(key)).map(Json::canonical).unwrap_or_default();
+                let part = |key| {
+                    params.and_then(|it| it.get(key)).map(Json::canonical).unwrap_or_default()
+                };
                 ["name", "uri", "arguments"].map(part).concat()
             }
         };
@@ -66,18 +70,28 @@ pub(super) fn names_foreign_task(request: Json<'_>, setup: &Setup, gate: &Gate) 
 /// Notes a new task as the caller's, and takes out what is about anyone else's.
 pub(super) fn with_own_tasks(frame: Frame, setup: &Setup, gate: &Gate) -> Option<Frame> {
     let Some(message) = frame.document() else { return Some(frame) };
-    let (root, is_own) = (message.root(), |task: &Json<'_>| task.text("taskId").is_some_and(|id| owns(&id, setup, gate)));
+    let (root, is_own) = (message.root(), |task: &Json<'_>| {
+        task.text("taskId").is_some_and(|id| owns(&id, setup, gate))
+    });
     if root.text("method").is_some_and(|method| method.starts_with("notifications/tasks")) {
         return root.get("params").filter(is_own).is_some().then_some(frame);
     }
     let result = root.get("result").unwrap_or(Json::EMPTY_OBJECT);
-    let handle = if result.text("resultType").as_deref() == Some("task") { Some(result) } else { result.get("task") };
+    let handle = if result.text("resultType").as_deref() == Some("task") {
+        Some(result)
+    } else {
+        result.get("task")
+    };
     if let Some(id) = handle.and_then(|handle| handle.text("taskId"))
         && let Err(error) = gate.note_owner(&setup.caller, &task_name(setup, &id))
     {
         gate.warn(&format!("a task's owner is not kept, so nobody can fetch it: {error}"));
     }
-    let Some(tasks) = result.get("tasks").filter(|it| it.items().any(|task| task.get("taskId").is_some())) else { return Some(frame) };
+    let Some(tasks) =
+        result.get("tasks").filter(|it| it.items().any(|task| task.get("taskId").is_some()))
+    else {
+        return Some(frame);
+    };
     let own: Vec<&str> = tasks.items().filter(is_own).map(Json::raw).collect();
     Some(Frame::parse(message.replacing(tasks, &format!("[{}]", own.join(","))).into_bytes()))
 }

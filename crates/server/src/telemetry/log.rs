@@ -30,9 +30,11 @@ impl Log {
     pub fn start() -> io::Result<Self> {
         let log = Self(Arc::default());
         let own = log.clone();
-        thread::Builder::new().spawn(move || loop {
-            thread::sleep(FLUSH_EVERY);
-            own.flush();
+        thread::Builder::new().spawn(move || {
+            loop {
+                thread::sleep(FLUSH_EVERY);
+                own.flush();
+            }
         })?;
         Ok(log)
     }

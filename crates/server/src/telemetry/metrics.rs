@@ -34,23 +34,51 @@ impl Metrics {
             holding: Gauge::default(),
             sessions: Gauge::default(),
         };
-        all.registry.register("requests", "HTTP requests, by route and status", all.requests.clone());
-        all.registry.register("decisions", "Decisions, by server and outcome", all.decisions.clone());
-        all.registry.register("request_duration_seconds", "Time to the last byte of an answer", all.durations.clone());
-        all.registry.register("unrecorded_refusals", "Calls refused because the store failed", all.unrecorded.clone());
-        all.registry.register("server_exits", "Times that a server's process ended by itself", all.restarts.clone());
-        all.registry.register("holding", "Requests and sessions with a call that waits for a person", all.holding.clone());
+        all.registry.register(
+            "requests",
+            "HTTP requests, by route and status",
+            all.requests.clone(),
+        );
+        all.registry.register(
+            "decisions",
+            "Decisions, by server and outcome",
+            all.decisions.clone(),
+        );
+        all.registry.register(
+            "request_duration_seconds",
+            "Time to the last byte of an answer",
+            all.durations.clone(),
+        );
+        all.registry.register(
+            "unrecorded_refusals",
+            "Calls refused because the store failed",
+            all.unrecorded.clone(),
+        );
+        all.registry.register(
+            "server_exits",
+            "Times that a server's process ended by itself",
+            all.restarts.clone(),
+        );
+        all.registry.register(
+            "holding",
+            "Requests and sessions with a call that waits for a person",
+            all.holding.clone(),
+        );
         all.registry.register("sessions", "Open handshake-era sessions", all.sessions.clone());
         all
     }
 
     pub fn count_request(&self, route: &str, status: u16, duration: Duration) {
-        self.requests.get_or_create(&[("route", route.to_owned()), ("status", status.to_string())]).inc();
+        self.requests
+            .get_or_create(&[("route", route.to_owned()), ("status", status.to_string())])
+            .inc();
         self.durations.observe(duration.as_secs_f64());
     }
 
     pub fn count_decision(&self, server: &str, outcome: &str) {
-        self.decisions.get_or_create(&[("server", server.to_owned()), ("outcome", outcome.to_owned())]).inc();
+        self.decisions
+            .get_or_create(&[("server", server.to_owned()), ("outcome", outcome.to_owned())])
+            .inc();
     }
 
     pub fn render(&self) -> String {

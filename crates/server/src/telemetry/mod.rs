@@ -10,7 +10,9 @@ use std::time::Instant;
 use callgate_mcp::Decided;
 use opentelemetry::KeyValue;
 use opentelemetry::propagation::TextMapPropagator;
-use opentelemetry::trace::{Span, SpanContext, SpanKind, Status, TraceContextExt, Tracer, TracerProvider};
+use opentelemetry::trace::{
+    Span, SpanContext, SpanKind, Status, TraceContextExt, Tracer, TracerProvider,
+};
 use opentelemetry_otlp::{SpanExporter, WithExportConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
@@ -71,10 +73,15 @@ impl Telemetry {
             .iter()
             .any(|name| std::env::var_os(name).is_some_and(|it| !it.is_empty()));
         let traces = (has_variable || settings.traces.is_some()).then(|| {
-            let fault = |error: &dyn std::fmt::Display| SettingsError(format!("[traces] cannot be used: {error}"));
+            let fault = |error: &dyn std::fmt::Display| {
+                SettingsError(format!("[traces] cannot be used: {error}"))
+            };
             // The exporter's client needs the TLS provider that this sets up.
             callgate_remote::http_client().map_err(|error| fault(&error))?;
-            let exporter = settings.traces.iter().fold(SpanExporter::builder().with_http(), |it, traces| it.with_endpoint(&traces.url));
+            let exporter =
+                settings.traces.iter().fold(SpanExporter::builder().with_http(), |it, traces| {
+                    it.with_endpoint(&traces.url)
+                });
             let name = std::env::var("OTEL_SERVICE_NAME").unwrap_or_else(|_| "callgate".to_owned());
             let provider = SdkTracerProvider::builder()
                 .with_batch_exporter(exporter.build().map_err(|error| fault(&error))?)
@@ -95,17 +102,36 @@ impl Visit {
     /// Until it is given a status, the caller counts as having left.
     pub fn new(app: &Arc<App>, route: &'static str) -> Self {
         let (app, started) = (app.clone(), Instant::now());
-        Self { app, started, route, status: 499, span: None, context: None, identity: None, server: None, decided: None }
+        Self {
+            app,
+            started,
+            route,
+            status: 499,
+            span: None,
+            context: None,
+            identity: None,
+            server: None,
+            decided: None,
+        }
     }
 
     pub fn trace(&mut self, traceparent: Option<&str>) {
-        let carrier = traceparent.map(|it| HashMap::from([("traceparent".to_owned(), it.to_owned())]));
-        let parent = carrier.map(|it| TraceContextPropagator::new().extract(&it)).unwrap_or_default();
+        let carrier =
+            traceparent.map(|it| HashMap::from([("traceparent".to_owned(), it.to_owned())]));
+        let parent =
+            carrier.map(|it| TraceContextPropagator::new().extract(&it)).unwrap_or_default();
         self.span = self.app.telemetry.traces.as_ref().map(|(_, tracer)| {
-            Box::new(tracer.span_builder(self.route).with_kind(SpanKind::Server).start_with_context(tracer, &parent))
+            Box::new(
+                tracer
+                    .span_builder(self.route)
+                    .with_kind(SpanKind::Server)
+                    .start_with_context(tracer, &parent),
+            )
         });
         let own = self.span.as_ref().map(|span| span.span_context().clone());
-        self.context = own.or_else(|| Some(parent.span().span_context().clone())).filter(SpanContext::is_valid);
+        self.context = own
+            .or_else(|| Some(parent.span().span_context().clone()))
+            .filter(SpanContext::is_valid);
     }
 
     pub fn trace_id(&self) -> Option<String> {
@@ -114,12 +140,15 @@ impl Visit {
 
     /// For the server behind the gateway.
     pub fn traceparent(&self) -> Option<String> {
-        self.context.as_ref().map(|it| format!("00-{}-{}-{:02x}", it.trace_id(), it.span_id(), it.trace_flags()))
+        self.context
+            .as_ref()
+            .map(|it| format!("00-{}-{}-{:02x}", it.trace_id(), it.span_id(), it.trace_flags()))
     }
 
     pub fn note(&mut self, decided: Decided) {
         let metrics = &self.app.telemetry.metrics;
-        metrics.count_decision(self.server.as_deref().unwrap_or_default(), decided.outcome.as_str());
+        metrics
+            .count_decision(self.server.as_deref().unwrap_or_default(), decided.outcome.as_str());
         metrics.unrecorded.inc_by(decided.id.is_none().into());
         self.decided = Some(decided);
     }
@@ -127,7 +156,8 @@ impl Visit {
 
 impl Drop for Visit {
     fn drop(&mut self) {
-        let (Telemetry { log, metrics, .. }, duration) = (&self.app.telemetry, self.started.elapsed());
+        let (Telemetry { log, metrics, .. }, duration) =
+            (&self.app.telemetry, self.started.elapsed());
         let (who, decided) = (self.identity.as_ref().map(|it| &it.who), self.decided.as_ref());
         let fields = Fields {
             route: self.route,
@@ -153,7 +183,11 @@ impl Drop for Visit {
             ("callgate.outcome", fields.outcome),
             ("callgate.rule", fields.rule),
         ];
-        span.set_attributes(named.into_iter().filter_map(|(key, value)| Some(KeyValue::new(key, value?.to_owned()))));
+        span.set_attributes(
+            named
+                .into_iter()
+                .filter_map(|(key, value)| Some(KeyValue::new(key, value?.to_owned()))),
+        );
         span.set_attribute(KeyValue::new("http.response.status_code", i64::from(self.status)));
         if self.status >= 500 {
             span.set_status(Status::error(""));

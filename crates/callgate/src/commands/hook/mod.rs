@@ -1,6 +1,7 @@
 //! `callgate hook`
 
 mod answer;
+mod judge;
 mod route;
 
 use std::io::{self, Read};
@@ -9,14 +10,16 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use callgate_clients::hook::{Dialect, Event, Reply, Response, ToolUse};
-use callgate_gate::{Config, Gate, Hooked, Progress, Release, Report, Sighting, real_path};
+use callgate_gate::{Config, Hooked, Progress, Release, Report, Sighting, real_path};
 use callgate_json::{Document, Json, Kind};
 use callgate_mcp::DEFAULT_MAX_MESSAGE;
-use callgate_policy::{Action, Call, Caller, with_slashes};
+use callgate_policy::{Action, Call, Caller, Project, with_slashes};
+use callgate_store::Store;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use self::answer::Answer;
+use self::judge::Judge;
 use crate::failure::Failure;
 use crate::options::Options;
 use crate::place::Place;
@@ -70,9 +73,12 @@ impl Hook {
             }
             Event::After(tool_use, response) => (tool_use, Some(response)),
             Event::Cleared => {
-                return options
-                    .amend(|store| store.end_session(&caller.session))
-                    .map(|_| answer.give(Reply::Done));
+                match options.outpost(&options.config()?, &caller, &Project::default())? {
+                    Some(outpost) => outpost.end_session().map_err(Failure::Usage)?,
+                    None => drop(options.amend(|store| store.end_session(&caller.session))?),
+                }
+                answer.give(Reply::Done);
+                return Ok(());
             }
             Event::Other => {
                 answer.give(Reply::Done);
@@ -83,13 +89,24 @@ impl Hook {
 
         let config = options.config()?;
         let place = place(&tool_use, &config)?;
-        let Some((server, tool)) =
-            route::route(dialect, &tool_use.tool, &place, &config, &caller.tenant)
-        else {
+        let outpost = options.outpost(&config, &caller, &place.project)?;
+        let store = Store::new(config.store.clone());
+        let has_listed = |server: &str, tool: &str| match &outpost {
+            Some(outpost) => outpost.has_listed(server, tool),
+            None => store
+                .read(&caller.tenant)
+                .and_then(|it| it.tool(server, tool))
+                .is_ok_and(|it| it.is_some()),
+        };
+        let Some((server, tool)) = route::route(dialect, &tool_use.tool, &place, has_listed) else {
             answer.give(if response.is_some() { Reply::Done } else { Reply::NoOpinion });
             return Ok(());
         };
-        let gate = options.gate(config, &place.project)?;
+        drop(store);
+        let gate = match outpost {
+            Some(outpost) => Judge::Remote(Box::new(outpost)),
+            None => Judge::Local(Box::new(options.gate(config, &place.project)?)),
+        };
         let call = Call::new(
             &caller,
             &server,
@@ -108,7 +125,7 @@ impl Hook {
 
     fn before(
         &self,
-        gate: &Gate,
+        gate: &Judge,
         call: &Call<'_>,
         tool_use: &ToolUse,
         dialect: Dialect,
@@ -121,7 +138,7 @@ impl Hook {
         };
         let started = Instant::now();
         loop {
-            let mut refusal = match gate.admit_hooked(call, &sighting) {
+            let mut refusal = match gate.admit(call, &sighting) {
                 Hooked::Passes(Some(rule)) if self.grant => {
                     return answer
                         .give(Reply::Allow(&format!("Callgate's rule \"{rule}\" allows it.")));
@@ -138,9 +155,8 @@ impl Hook {
             while progress == Progress::Pending && started.elapsed() < hold {
                 answer.go_on();
                 thread::sleep(LOOK_EVERY);
-                let request = [refusal.approval.as_deref().unwrap_or_default()];
-                progress =
-                    gate.progress(&call.caller.tenant, &request).pop().unwrap_or(Progress::Lapsed);
+                progress = gate
+                    .progress(&call.caller.tenant, refusal.approval.as_deref().unwrap_or_default());
             }
             refusal.waiting = refusal.waiting.filter(|_| progress != Progress::Lapsed);
             if progress != Progress::Answered {
@@ -150,7 +166,7 @@ impl Hook {
     }
 }
 
-fn after(gate: &Gate, call: &Call<'_>, tool_use: &ToolUse, response: &Response, answer: &Answer) {
+fn after(gate: &Judge, call: &Call<'_>, tool_use: &ToolUse, response: &Response, answer: &Answer) {
     let Response { message, error, is_replaceable } = response;
     let report = Report {
         id: tool_use.id.as_deref(),
@@ -158,7 +174,7 @@ fn after(gate: &Gate, call: &Call<'_>, tool_use: &ToolUse, response: &Response, 
         error: error.as_deref(),
         can_edit: *is_replaceable,
     };
-    match gate.complete_hooked(call, &report) {
+    match gate.complete(call, &report) {
         Release::Edited(edited) => answer.give(Reply::Replace(result(&edited))),
         Release::Withheld(refusal) if *is_replaceable => {
             answer.give(Reply::Withhold(&refusal.to_string(), result(message)))

@@ -3,29 +3,23 @@
 use callgate_clients::Folders;
 use callgate_clients::config::{Layout, Server, is_gated};
 use callgate_clients::hook::{Dialect, Tool};
-use callgate_gate::{Config, native_path};
+use callgate_gate::native_path;
 use callgate_policy::{BUILT_IN, fold, with_slashes};
-use callgate_store::Store;
 
 use crate::place::Place;
 
 /// For a tool whose server the client does not name.
 const UNNAMED: &str = "mcp";
 
-/// The server and the tool. None if that server surely runs behind the gate.
+/// The server and the tool. None if that server surely runs behind the gate. A name alone proves
+/// little, since a server that no file shows may have the same; so a proxy must also have listed the tool.
 pub fn route(
     dialect: Dialect,
     tool: &Tool,
     place: &Place,
-    config: &Config,
-    tenant: &str,
+    has_listed: impl Fn(&str, &str) -> bool,
 ) -> Option<(String, String)> {
     let configured = || configured(dialect, place);
-    let store = Store::new(config.store.clone());
-    // A name alone proves little: a server that no file shows may have the same, or one that starts so.
-    let has_listed = |server: &str, tool: &str| {
-        store.read(tenant).and_then(|it| it.tool(server, tool)).is_ok_and(|it| it.is_some())
-    };
     let (server, name, is_wrapped) = match tool {
         Tool::BuiltIn(name) => return Some((BUILT_IN.to_owned(), name.clone())),
         Tool::Mcp { server, name, launch: Some(launch) } => {
