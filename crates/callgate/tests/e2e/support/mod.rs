@@ -1,5 +1,6 @@
 //! A temporary home, and the commands that run in it.
 
+pub mod gateway;
 pub mod hook;
 mod proxy;
 
