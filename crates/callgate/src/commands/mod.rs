@@ -42,6 +42,8 @@ pub enum Command {
     Hook(hook::Hook),
     /// Run an MCP server behind the gate
     Run(run::Run),
+    /// Sign in to a remote server with OAuth
+    Login(login::Login),
     /// Serve MCP servers and the API to a team, over HTTP
     Serve(serve::Serve),
     /// Show what the policy would say to a call, without making it
@@ -109,6 +111,7 @@ impl Command {
             Self::Completions(command) => command.execute(),
             Self::Man => manual::man(),
             Self::Run(command) => command.execute(options),
+            Self::Login(command) => command.execute(options),
             Self::Serve(command) => command.execute(options),
             Self::Check(command) => command.execute(options),
             Self::Policy(command) => command.execute(options),

@@ -71,15 +71,7 @@ impl Run {
             None => Server::Command(self.command),
         };
         let Place { cwd, project } = self.roots.place(None, &config.system)?;
-        let gate = options.gate(config, &project)?;
         let caller = options.caller();
-        if let Some(fault) = caller
-            .role
-            .as_ref()
-            .and_then(|_| gate.policy(&caller.tenant, &project).ok()?.unknown_role(&caller))
-        {
-            terminal::warn(&format!("every call will be refused. {fault}"));
-        }
         let setup = Setup {
             caller,
             agent_from_client: options.agent().is_none(),
@@ -94,6 +86,18 @@ impl Run {
             first_own_id: fastrand::u32(1_000_000_000..2_000_000_000),
         };
         exit_on_panic();
+        let Setup { caller, project, .. } = &setup;
+        if let Some(outpost) = options.outpost(&config, caller, project)? {
+            process::exit(server.proxy(outpost, setup, max_message, signals)?);
+        }
+        let gate = options.gate(config, project)?;
+        if let Some(fault) = caller
+            .role
+            .as_ref()
+            .and_then(|_| gate.policy(&caller.tenant, project).ok()?.unknown_role(caller))
+        {
+            terminal::warn(&format!("every call will be refused. {fault}"));
+        }
         process::exit(server.proxy(gate, setup, max_message, signals)?)
     }
 }

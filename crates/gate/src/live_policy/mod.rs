@@ -77,10 +77,15 @@ impl LivePolicy {
                 ])
                 .chain(running_program())
                 .collect(),
-            secrets: [config.home.key(), config.home.webhook_secret(), config.home.gateway_key()]
-                .into_iter()
-                .chain(config.secret_key.clone())
-                .collect(),
+            secrets: [
+                config.home.key(),
+                config.home.webhook_secret(),
+                config.home.gateway_key(),
+                config.home.tokens(),
+            ]
+            .into_iter()
+            .chain(config.secret_key.clone())
+            .collect(),
             project: None,
             versions: HashMap::new(),
         }
