@@ -29,8 +29,8 @@ pub(crate) enum Part {
 }
 
 enum Format {
-    Sse(Sse),
-    Json(Values),
+    Sse(Box<Sse>),
+    Json(Box<Values>),
 }
 
 impl Body {
@@ -38,9 +38,9 @@ impl Body {
         let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
         let format = match kind.and_then(|kind| kind.split(';').next()) {
             Some(kind) if kind.trim().eq_ignore_ascii_case("text/event-stream") => {
-                Format::Sse(Sse::new(max_message))
+                Format::Sse(Box::new(Sse::new(max_message)))
             }
-            _ => Format::Json(Values::new(max_message)),
+            _ => Format::Json(Box::new(Values::new(max_message))),
         };
         Self { response, format, parts: VecDeque::new(), is_over: false }
     }

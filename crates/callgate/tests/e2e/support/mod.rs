@@ -3,6 +3,7 @@
 pub mod gateway;
 pub mod hook;
 mod proxy;
+pub mod web;
 
 use std::fs;
 use std::path::{Path, PathBuf};
