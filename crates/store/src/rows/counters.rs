@@ -3,6 +3,7 @@
 //! Each row holds what was charged in one millisecond, and the sum of all rows before it. So the
 //! use in any window is the difference of two rows, however many calls lie between them.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use callgate_policy::Amount;
@@ -15,6 +16,8 @@ use crate::sql::{Row, values};
 
 /// When a charge without a window is freed.
 const NEVER: i64 = i64::MAX;
+
+const MAX_KEPT: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counter {
@@ -32,6 +35,19 @@ pub struct Receipt {
     amount: Amount,
 }
 
+/// The rows that each call of a limit reads, by session and name.
+#[derive(Default)]
+pub(super) struct KeptCounters(BTreeMap<(String, String), Ends>);
+
+/// The outer None is for a row that has not been looked up.
+#[derive(Default)]
+struct Ends {
+    /// A time, and the first row that is freed after it.
+    first: Option<(i64, Option<Slice>)>,
+    last: Option<Option<Slice>>,
+}
+
+#[derive(Clone, Copy)]
 struct Slice {
     frees: i64,
     before: Amount,
@@ -40,10 +56,7 @@ struct Slice {
 
 impl Reader<'_> {
     pub fn used(&self, counter: &Counter) -> Result<Amount, StoreError> {
-        let Some(first) = self.slices(counter, Which::First, self.now.as_millisecond())?.pop()
-        else {
-            return Ok(Amount::ZERO);
-        };
+        let Some(first) = self.first_slice(counter)? else { return Ok(Amount::ZERO) };
         let last = if first.frees == NEVER { None } else { self.last_slice(counter)? };
         Ok(last.as_ref().unwrap_or(&first).total() - first.before)
     }
@@ -72,8 +85,36 @@ impl Reader<'_> {
         Ok(Timestamp::from_millisecond(early).ok())
     }
 
+    /// The oldest that still counts.
+    fn first_slice(&self, counter: &Counter) -> Result<Option<Slice>, StoreError> {
+        let now = self.now.as_millisecond();
+        if let Some((since, first)) = self.kept(counter, |ends| ends.first).flatten()
+            && since <= now
+            && first.is_none_or(|first| now < first.frees)
+        {
+            return Ok(first);
+        }
+        let first = self.slices(counter, Which::First, now)?.pop();
+        self.kept(counter, |ends| ends.first = Some((now, first)));
+        Ok(first)
+    }
+
     fn last_slice(&self, counter: &Counter) -> Result<Option<Slice>, StoreError> {
-        Ok(self.slices(counter, Which::Last, i64::MIN)?.pop())
+        if let Some(last) = self.kept(counter, |ends| ends.last).flatten() {
+            return Ok(last);
+        }
+        let last = self.slices(counter, Which::Last, i64::MIN)?.pop();
+        self.kept(counter, |ends| ends.last = Some(last));
+        Ok(last)
+    }
+
+    /// None outside a transaction.
+    fn kept<T>(&self, counter: &Counter, visit: impl FnOnce(&mut Ends) -> T) -> Option<T> {
+        let KeptCounters(kept) = &mut *self.counters?.borrow_mut();
+        if kept.len() > MAX_KEPT {
+            kept.clear();
+        }
+        Some(visit(kept.entry((counter.session.clone(), counter.name.clone())).or_default()))
     }
 
     fn slices(&self, counter: &Counter, which: Which, time: i64) -> Result<Vec<Slice>, StoreError> {
@@ -113,6 +154,15 @@ impl Transaction<'_> {
             }
         };
         self.put_slice(counter, &slice)?;
+        self.kept(counter, |ends| {
+            ends.last = Some(Some(slice));
+            ends.first.take_if(|(_, first)| first.is_none());
+            if let Some((_, Some(first))) = &mut ends.first
+                && first.frees == slice.frees
+            {
+                *first = slice;
+            }
+        });
         Ok(Receipt { frees: slice.frees, amount })
     }
 
@@ -121,6 +171,7 @@ impl Transaction<'_> {
         if slices.first().is_none_or(|own| own.frees != receipt.frees) {
             return Ok(());
         }
+        self.kept(counter, std::mem::take);
         for mut slice in slices {
             let part =
                 if slice.frees == receipt.frees { &mut slice.amount } else { &mut slice.before };
@@ -128,6 +179,12 @@ impl Transaction<'_> {
             self.put_slice(counter, &slice)?;
         }
         Ok(())
+    }
+
+    pub(super) fn forget_counters(&mut self, session: &str) {
+        if let Some(kept) = self.counters {
+            kept.borrow_mut().0.retain(|(own, _), _| own != session);
+        }
     }
 
     fn put_slice(&mut self, counter: &Counter, slice: &Slice) -> Result<(), StoreError> {

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::{Memo, Reader, Transaction};
+use super::{Known, Reader, Transaction};
 use crate::chain::Head;
 use crate::sql::{Row, values};
 use crate::{Entry, Record, StoreError};
@@ -92,7 +92,7 @@ impl Transaction<'_> {
     }
 }
 
-impl Memo {
+impl Known {
     fn head(&mut self, reader: &Reader<'_>) -> Result<&mut Head, StoreError> {
         let head = self.head.take().map_or_else(|| reader.head(), Ok)?;
         Ok(self.head.insert(head))

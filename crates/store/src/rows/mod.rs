@@ -10,11 +10,13 @@ mod requests;
 mod sessions;
 mod tools;
 
+use std::cell::RefCell;
 use std::ops::Deref;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
+use self::counters::KeptCounters;
 pub use self::counters::{Counter, Receipt};
 pub use self::ledger::Order;
 pub use self::policies::Published;
@@ -28,12 +30,14 @@ pub struct Reader<'a> {
     db: Db<'a>,
     tenant: i64,
     now: Timestamp,
+    /// Only in a transaction, where no other writer can change them.
+    counters: Option<&'a RefCell<KeptCounters>>,
 }
 
 /// Changes one tenant's state, all or nothing. Time stands still inside it.
 pub struct Transaction<'a> {
     reader: Reader<'a>,
-    memo: &'a mut Memo,
+    memo: &'a mut Known,
     generation: u64,
     expects_another_write: bool,
     pub(crate) erased: bool,
@@ -44,6 +48,13 @@ pub struct Transaction<'a> {
 /// What spares a tenant's next write its queries. It must not outlive a transaction that failed.
 #[derive(Default)]
 pub(crate) struct Memo {
+    known: Known,
+    /// Apart, since a shared reference to the transaction reads and keeps them.
+    counters: RefCell<KeptCounters>,
+}
+
+#[derive(Default)]
+struct Known {
     head: Option<Head>,
     pauses: Option<Vec<Pause>>,
     published: Option<u64>,
@@ -56,7 +67,8 @@ impl<'a> Reader<'a> {
     pub(crate) fn new(db: Db<'a>, tenant: i64, clock: &Clock) -> Self {
         // In whole milliseconds, so that a time reads back from a row as it was written.
         let now = clock();
-        Self { db, tenant, now: Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now) }
+        let now = Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now);
+        Self { db, tenant, now, counters: None }
     }
 
     pub fn now(&self) -> Timestamp {
@@ -71,8 +83,8 @@ impl<'a> Reader<'a> {
 impl<'a> Transaction<'a> {
     pub(crate) fn new(reader: Reader<'a>, memo: &'a mut Memo, generation: u64) -> Self {
         Self {
-            reader,
-            memo,
+            reader: Reader { counters: Some(&memo.counters), ..reader },
+            memo: &mut memo.known,
             generation,
             expects_another_write: false,
             erased: false,
@@ -97,8 +109,8 @@ impl<'a> Deref for Transaction<'a> {
 impl Memo {
     /// Another writer has come between.
     pub fn doubt(&mut self) {
-        (self.head, self.pauses, self.published) = (None, None, None);
-        self.unchanged.clear();
-        self.sessions.doubt();
+        let mut sessions = std::mem::take(&mut self.known.sessions);
+        sessions.doubt();
+        *self = Self { known: Known { sessions, ..Known::default() }, ..Self::default() };
     }
 }

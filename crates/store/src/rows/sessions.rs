@@ -173,6 +173,7 @@ impl Transaction<'_> {
     /// Its counters go with it.
     pub(crate) fn delete_session(&mut self, id: &str) -> Result<(), StoreError> {
         self.memo.sessions.by_id.remove(id);
+        self.forget_counters(id);
         self.db
             .defer("DELETE FROM sessions WHERE tenant = ? AND id IS ?", values![self.tenant, id])?;
         self.db.defer(

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use callgate_policy::Amount;
 use callgate_store::{
-    Answer, Change, Counter, Cover, Grant, KeyScope, Location, Person, PinKey, Pinned, Record,
-    Right, Store, StoreError,
+    Answer, Change, Counter, Cover, Grant, KeyScope, Location, Person, PinKey, Pinned, Receipt,
+    Record, Right, Store, StoreError,
 };
 use jiff::Timestamp;
 
@@ -26,6 +26,14 @@ fn on_both_stores(test: impl Fn(&Location)) {
 
 fn two_stores(location: &Location) -> [Store; 2] {
     [(); 2].map(|()| Store::new(location.clone()))
+}
+
+fn under_virtual_time(location: &Location) -> (Store, Arc<AtomicI64>) {
+    let seconds = Arc::new(AtomicI64::new(0));
+    let time = seconds.clone();
+    let clock = move || Timestamp::from_second(time.load(Ordering::SeqCst)).unwrap();
+    let store = Store::with_clock(location.clone(), Arc::new(clock));
+    (store, seconds)
 }
 
 fn amount(number: u32) -> Amount {
@@ -56,6 +64,38 @@ fn many_threads_of_two_processes_make_one_chain_and_keep_one_limit() {
         assert_eq!((admitted, verified(&stores[0], "t")), (25, 800));
         let sessions = stores[1].read("t").unwrap().sessions().unwrap();
         assert_eq!(sessions.iter().map(|it| it.streak.failures).collect::<Vec<_>>(), [160; 5]);
+    });
+}
+
+#[test]
+fn a_writer_that_remembers_its_counters_agrees_with_a_plain_sum() {
+    on_both_stores(|location| {
+        let (store, seconds) = under_virtual_time(location);
+        let (mut rng, mut charges) =
+            (fastrand::Rng::with_seed(1), Vec::<(i64, u32, Receipt)>::new());
+        let window = Some(Duration::from_secs(20));
+        let counter = Counter { session: "s".into(), name: "calls".into(), window };
+        for _ in 0..600 {
+            let step =
+                rng.choice([0, 0, 1, 1, 1, 1, 1, 2]).unwrap() + 25 * i64::from(rng.u8(..60) == 0);
+            let now = seconds.fetch_add(step, Ordering::SeqCst) + step;
+            charges.retain(|(time, ..)| now < time + 20);
+            let used = store.write("t", |store| {
+                match (rng.u8(..100), rng.u32(1..10)) {
+                    (0, _) => store.end_session("s").map(|()| charges.clear())?,
+                    (1..15, _) if !charges.is_empty() => store.release(&counter, {
+                        let (.., receipt) = charges.swap_remove(rng.usize(..charges.len()));
+                        receipt
+                    })?,
+                    (15..80, size) => {
+                        charges.push((now, size, store.charge(&counter, amount(size))?))
+                    }
+                    _ => {}
+                }
+                store.used(&counter)
+            });
+            assert_eq!(used.unwrap(), amount(charges.iter().map(|(_, size, _)| size).sum()));
+        }
     });
 }
 
@@ -155,10 +195,7 @@ fn only_a_write_or_a_ping_creates_the_store_and_the_first_setting_stands() {
 #[test]
 fn parked_state_expires_and_is_taken_once() {
     on_both_stores(|location| {
-        let seconds = Arc::new(AtomicI64::new(0));
-        let time = seconds.clone();
-        let clock = move || Timestamp::from_second(time.load(Ordering::SeqCst)).unwrap();
-        let store = Store::with_clock(location.clone(), Arc::new(clock));
+        let (store, seconds) = under_virtual_time(location);
         let park = |key: &str, number, life, state| {
             store
                 .write("t", |store| store.park(key, number, Duration::from_secs(life), state))
