@@ -81,7 +81,7 @@ fn copy_table(
     target: &Lease,
 ) -> Result<(), StoreError> {
     let mut select = source.prepare(&format!("SELECT * FROM {table}"))?;
-    let columns: Vec<String> = select.column_names().into_iter().map(quoted).collect();
+    let columns: Vec<String> = select.column_names().map(quoted).collect();
     let (names, places) = (columns.join(", "), vec!["?"; columns.len()].join(", "));
     let insert = format!("INSERT INTO {table} ({names}) VALUES ({places})");
     let (mut rows, mut unsent) = (select.query([])?, 0);
