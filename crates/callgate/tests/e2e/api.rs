@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::postgres::Postgres;
 use crate::support::gateway::*;
 use crate::support::*;
 
@@ -52,6 +53,7 @@ states = [{ name = "reading", tools = ["read"] }]
 struct Team {
     gateway: Gateway,
     world: World,
+    store: String,
     agent: String,
     approver: String,
     admin: String,
@@ -59,10 +61,24 @@ struct Team {
 
 impl Team {
     fn new() -> Self {
+        Self::on(None)
+    }
+
+    fn on(database: Option<&Postgres>) -> Self {
         let world = World::new(&[MIXED, MORE_POLICY].concat());
-        let [agent, approver, admin] = [("agent", "bot"), ("approver", "dana"), ("admin", "root")]
-            .map(|(right, name)| text(&new_key(&world, "acme", right, name)["key"]));
-        Self { gateway: world.serve(&recording_settings(), &[]), world, agent, approver, admin }
+        let file = || world.path("gate/store.db").display().to_string();
+        let store = database.map_or_else(file, Postgres::url);
+        let [agent, approver, admin] =
+            [("--agent", "bot"), ("--approver", "dana"), ("--admin", "root")].map(
+                |(right, name)| world.key(&[right, name, "--tenant", "acme", "--store", &store]),
+            );
+        let gateway = world.serve(&recording_settings(), &["--store", &store]);
+        Self { gateway, world, store, agent, approver, admin }
+    }
+
+    fn new_key(&self, tenant: &str, right: &str, name: &str) -> Value {
+        let holder = [&format!("--{right}"), name, "--tenant", tenant, "--store", &self.store];
+        self.world.json(&[&["key", "create"], &holder[..]].concat()).remove(0)
     }
 
     /// `route` is a method and a path. An empty key or body is not sent.
@@ -102,16 +118,12 @@ impl Team {
     }
 }
 
-fn new_key(world: &World, tenant: &str, right: &str, name: &str) -> Value {
-    world.json(&["key", "create", &format!("--{right}"), name, "--tenant", tenant]).remove(0)
-}
-
 #[test]
 fn every_route_takes_its_own_rights_and_no_other_credential() {
     let team = Team::new();
-    let keys = RIGHTS.map(|right| text(&new_key(&team.world, "acme", right, right)["key"]));
+    let keys = RIGHTS.map(|right| text(&team.new_key("acme", right, right)["key"]));
     let revoked = RIGHTS.map(|right| {
-        let new = new_key(&team.world, "acme", right, "leaver");
+        let new = team.new_key("acme", right, "leaver");
         team.ok(&text(&new["key"]), "GET /v1/me", "");
         team.ok(&team.admin, &format!("DELETE /v1/keys/{}", text(&new["id"])), "");
         text(&new["key"])
@@ -154,7 +166,7 @@ fn only_an_approver_says_yes_and_under_the_name_of_the_key() {
         assert_eq!(team.send(key, &approve, "").0, 403);
         assert_eq!(team.command(key, &format!("approve {id} --by dana")).code, 1);
     }
-    let namesake = text(&new_key(&team.world, "acme", "approver", "bot")["key"]);
+    let namesake = text(&team.new_key("acme", "approver", "bot")["key"]);
     assert_eq!(team.send(&namesake, &approve, "").1["error"]["code"], "unqualified");
     assert_eq!(team.call("pay", "{}")["allowed"], false);
 
@@ -171,13 +183,17 @@ fn only_an_approver_says_yes_and_under_the_name_of_the_key() {
 
 #[test]
 fn another_tenants_ids_are_unknown() {
-    let team = Team::new();
-    let [stranger, strange_admin] = ["approver", "admin"]
-        .map(|right| text(&new_key(&team.world, "rival", right, "eve")["key"]));
+    keep_tenants_apart(&Team::new());
+    keep_tenants_apart(&Team::on(Some(&Postgres::start())));
+}
+
+fn keep_tenants_apart(team: &Team) {
+    let [stranger, strange_admin] =
+        ["approver", "admin"].map(|right| text(&team.new_key("rival", right, "eve")["key"]));
     team.call("fetch", "{}");
     let [first, second] = ["{}", r#"{"n":2}"#].map(|it| text(&team.call("pay", it)["approval"]));
     let token = text(&team.ok(&team.approver, "POST /v1/tokens", r#"{"tool":"pay"}"#)["id"]);
-    let key = text(&new_key(&team.world, "acme", "monitor", "graphs")["id"]);
+    let key = text(&team.new_key("acme", "monitor", "graphs")["id"]);
     let policy = json!({"text": format!("{MIXED}{MORE_POLICY}")}).to_string();
     team.ok(&team.admin, "POST /v1/policy/versions", &policy);
 
@@ -304,7 +320,11 @@ fn answers_fit_the_document_and_are_the_rows_of_the_commands() {
 
 #[test]
 fn the_ledger_is_read_in_pages_without_a_gap() {
-    let team = Team::new();
+    turn_pages(&Team::new());
+    turn_pages(&Team::on(Some(&Postgres::start())));
+}
+
+fn turn_pages(team: &Team) {
     (0..1100).for_each(|number| drop(team.call("wipe", &format!(r#"{{"n":{number}}}"#))));
     let seqs = |query: &str| {
         let page = team.ok(&team.approver, &format!("GET /v1/ledger?{query}"), "");
@@ -353,7 +373,11 @@ fn a_policy_is_published_only_if_it_loads_and_passes_its_tests() {
 
 #[test]
 fn commands_work_through_a_gateway() {
-    let team = Team::new();
+    use_each_command(&Team::new());
+    use_each_command(&Team::on(Some(&Postgres::start())));
+}
+
+fn use_each_command(team: &Team) {
     let (dana, root) = (&team.approver, &team.admin);
     let allowed = |tool, arguments| team.call(tool, arguments)["allowed"] == true;
     let id = text(&team.call("pay", r#"{"cents":9007199254740993}"#)["approval"]);
@@ -401,7 +425,7 @@ fn a_changed_tool_is_accepted_through_a_gateway() {
         server.send(result(1, json!({"tools": [{"name": "add", "description": description}]})));
         proxy.client.json();
     }
-    let stranger = text(&new_key(&team.world, "rival", "admin", "eve")["key"]);
+    let stranger = text(&team.new_key("rival", "admin", "eve")["key"]);
     assert_eq!(team.send(&stranger, "POST /v1/pins/accept", r#"{"server":"mock"}"#).0, 404);
     team.says(&team.admin, "pins", &["Subtracts."]);
     team.says(&team.admin, "pins accept mock", &["1 in all"]);

@@ -1,5 +1,6 @@
 //! The terminal inbox, driven in tmux.
 
+use crate::support::gateway::recording_settings;
 use crate::support::*;
 
 /// A tmux server of the test's own, with one window.
@@ -147,4 +148,20 @@ fn without_a_terminal_each_request_is_printed_as_it_comes() {
     proxy.client.send(call(1, "pay", json!({"n": 2})));
     world.json(&["approve", &text(&watcher.client.json()["id"])]);
     assert_eq!(outcome(&proxy.client.json()), "ran");
+}
+
+#[test]
+fn the_inbox_works_through_a_gateway() {
+    let world = World::new(MIXED);
+    world.write("gate/gateway-key", world.key(&["--approver", "dana", "--tenant", "acme"]));
+    let agent = world.key(&["--agent", "bot", "--tenant", "acme"]);
+    let gateway = world.serve(&recording_settings(), &[]);
+    let ask = || gateway.send("POST", "/v1/decisions", &agent, &[], r#"{"tool":"pay"}"#).json();
+    assert_eq!(ask()["allowed"], false);
+
+    let terminal = Terminal::open(&world, &format!("approvals --watch --gateway {}", gateway.url));
+    terminal.shows(&["Inbox of dana in acme", "bot wants to call pay"]);
+    terminal.press(&["y"]);
+    terminal.shows(&["Approved"]);
+    assert_eq!(ask()["allowed"], true);
 }

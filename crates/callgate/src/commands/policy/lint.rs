@@ -13,9 +13,11 @@ use crate::options::Options;
 use crate::terminal::{self, GOOD, Painted, Safe};
 
 pub(super) fn execute(loaded: &Loaded, options: &Options) -> Result<(), Failure> {
-    let listed = match Store::new(loaded.config.store.clone()).read(options.tenant()) {
-        Err(StoreError::Missing(_)) => Vec::new(),
-        store => store?.tools()?,
+    // With a gateway, what a store here knows of tools is out of date.
+    let store = (!options.has_gateway()).then(|| Store::new(loaded.config.store.clone()));
+    let listed = match store.as_ref().map(|store| store.read(options.tenant())) {
+        None | Some(Err(StoreError::Missing(_))) => Vec::new(),
+        Some(store) => store?.tools()?,
     };
     let listed: Vec<(String, Document)> = listed
         .into_iter()
