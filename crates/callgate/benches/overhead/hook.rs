@@ -24,7 +24,7 @@ pub fn report() -> io::Result<()> {
     measure("new store", home.path(), numbers.by_ref())?;
     numbers.by_ref().take(CALLS_BETWEEN).try_for_each(|it| call(home.path(), it).map(drop))?;
     measure("after 10,000 runs", home.path(), numbers)?;
-    check_ledger(home.path(), 2 * MEASURED_CALLS + CALLS_BETWEEN)
+    check_ledger(callgate(home.path()), 2 * MEASURED_CALLS + CALLS_BETWEEN)
 }
 
 fn measure(label: &str, home: &Path, numbers: impl Iterator<Item = usize>) -> io::Result<()> {

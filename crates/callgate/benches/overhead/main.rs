@@ -3,11 +3,15 @@
 //! Everything is pinned to one core, and the two are measured in turns within one run, so the
 //! ratios hold on other machines better than the times do.
 
+mod gateway;
 mod hook;
 mod inspect;
 mod limits;
 mod peers;
 mod policy;
+#[cfg(unix)]
+#[path = "../../../../tests/support/postgres.rs"]
+mod postgres;
 mod proxy;
 mod samples;
 
@@ -19,6 +23,11 @@ fn main() -> io::Result<()> {
     let wanted = |section: &str| {
         arguments.is_empty() || arguments.iter().any(|argument| argument == section)
     };
+    // First, as it is the one section that uses every core.
+    #[cfg(unix)]
+    if wanted("team") {
+        gateway::report_team(&postgres::Postgres::start().url())?;
+    }
     println!("{}\n", pin_to_one_core()?);
     // First, so that its first scan is the first of the process.
     if wanted("inspect") {
@@ -26,6 +35,9 @@ fn main() -> io::Result<()> {
     }
     if wanted("proxy") {
         proxy::report()?;
+    }
+    if wanted("gateway") {
+        gateway::report()?;
     }
     if wanted("hook") {
         hook::report()?;

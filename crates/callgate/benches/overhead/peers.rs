@@ -4,27 +4,87 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::process::{Command, Stdio};
 
 pub const SERVER: &str = "--as-server";
 pub const RELAY: &str = "--as-relay";
+/// These two print their address, and end with their standard input.
+pub const HTTP_SERVER: &str = "--as-http-server";
+pub const TCP_RELAY: &str = "--as-tcp-relay";
 
 #[allow(dead_code, reason = "used when this file is the whole program")]
 fn main() -> io::Result<()> {
-    if std::env::args().nth(1).as_deref() == Some(RELAY) { relay() } else { serve() }
+    match std::env::args().nth(1).as_deref() {
+        Some(RELAY) => relay(),
+        Some(HTTP_SERVER) => listen(serve_http),
+        Some(TCP_RELAY) => listen(relay_tcp),
+        _ => serve(),
+    }
+}
+
+fn listen(converse: fn(TcpStream) -> io::Result<()>) -> io::Result<()> {
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    println!("{}", listener.local_addr()?);
+    std::thread::spawn(move || {
+        for socket in listener.incoming().flatten() {
+            std::thread::spawn(move || socket.set_nodelay(true).and_then(|()| converse(socket)));
+        }
+    });
+    io::stdin().read(&mut [0]).map(drop)
+}
+
+fn serve_http(mut socket: TcpStream) -> io::Result<()> {
+    let mut input = BufReader::new(socket.try_clone()?);
+    loop {
+        let mut body = read_http(&mut input)?;
+        answer(&mut body);
+        let head = format!(
+            "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n",
+            body.len()
+        );
+        socket.write_all(&[head.as_bytes(), &body].concat())?;
+    }
+}
+
+/// The body of the next message, whose header names are in lower case.
+pub fn read_http(input: &mut impl BufRead) -> io::Result<Vec<u8>> {
+    let (mut line, mut length) = (String::new(), 0);
+    while line != "\r\n" {
+        line.clear();
+        if input.read_line(&mut line)? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        length = line
+            .strip_prefix("content-length: ")
+            .and_then(|it| it.trim().parse().ok())
+            .unwrap_or(length);
+    }
+    let mut body = vec![0; length];
+    input.read_exact(&mut body).map(|()| body)
+}
+
+fn relay_tcp(client: TcpStream) -> io::Result<()> {
+    let server = TcpStream::connect(std::env::args().nth(2).unwrap_or_default())?;
+    server.set_nodelay(true)?;
+    let (from, to) = (client.try_clone()?, server.try_clone()?);
+    std::thread::spawn(move || copy(from, to));
+    copy(server, client)
 }
 
 /// Requests start `{"jsonrpc":"2.0","id":N,`, so a reply can reuse that much without parsing.
+fn answer(request: &mut Vec<u8>) {
+    request.truncate(request.split_inclusive(|&byte| byte == b',').take(2).map(<[u8]>::len).sum());
+    request
+        .extend_from_slice(b"\"result\":{\"content\":[{\"type\":\"text\",\"text\":\"done\"}]}}\n");
+}
+
 fn serve() -> io::Result<()> {
     let (mut input, mut output) =
         (BufReader::with_capacity(1 << 16, unbuffered(io::stdin())?), unbuffered(io::stdout())?);
     let mut line = Vec::new();
     while input.read_until(b'\n', &mut line)? > 0 {
-        let head: usize = line.split_inclusive(|&byte| byte == b',').take(2).map(<[u8]>::len).sum();
-        line.truncate(head);
-        line.extend_from_slice(
-            b"\"result\":{\"content\":[{\"type\":\"text\",\"text\":\"done\"}]}}\n",
-        );
+        answer(&mut line);
         output.write_all(&line)?;
         line.clear();
     }

@@ -33,7 +33,12 @@ pub fn report() -> io::Result<()> {
     row("200 B call, p50", floor.micros(50), measured.micros(50), "µs");
     row("200 B call, p99", floor.micros(99), measured.micros(99), "µs");
     row("200 B call, mean", floor.mean_micros(), measured.mean_micros(), "µs");
-    row("resident memory after those calls", relay.resident_mib(), gate.resident_mib(), "MiB");
+    row(
+        "resident memory after those calls",
+        memory_mib(&relay.process, "VmRSS:"),
+        memory_mib(&gate.process, "VmRSS:"),
+        "MiB",
+    );
     for (label, size, calls) in
         [("64 KiB call, p50", 64 << 10, 50), ("4 MiB call, p50", 4 << 20, 2)]
     {
@@ -50,7 +55,7 @@ pub fn report() -> io::Result<()> {
         measured.push(first_reply(gate_command(home.path()), number)?);
     }
     row("start to first reply, p50", floor.micros(50) / 1e3, measured.micros(50) / 1e3, "ms");
-    check_ledger(home.path(), calls)
+    check_ledger(callgate(home.path()), calls)
 }
 
 fn in_turns(
@@ -80,8 +85,8 @@ fn first_reply(command: Command, number: usize) -> io::Result<Duration> {
 }
 
 /// A figure counts only if every call and result was recorded.
-pub fn check_ledger(home: &Path, calls: usize) -> io::Result<()> {
-    let verdict = callgate(home).args(["audit", "verify", "--json"]).output()?;
+pub fn check_ledger(mut callgate: Command, calls: usize) -> io::Result<()> {
+    let verdict = callgate.args(["audit", "verify", "--json"]).output()?;
     let records = serde_json::from_slice::<serde_json::Value>(&verdict.stdout)?
         .get("records")
         .and_then(serde_json::Value::as_u64);
@@ -90,6 +95,15 @@ pub fn check_ledger(home: &Path, calls: usize) -> io::Result<()> {
     }
     println!("  The ledger verifies, with a decision and a result for each of {calls} calls.\n");
     Ok(())
+}
+
+/// `field` is a label in the process's status file.
+pub fn memory_mib(process: &Child, field: &str) -> f64 {
+    let status = fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap_or_default();
+    let kib = status.lines().find_map(|line| {
+        line.strip_prefix(field)?.trim_end_matches("kB").trim().parse::<f64>().ok()
+    });
+    kib.unwrap_or(f64::NAN) / 1024.0
 }
 
 pub fn compile_peers() -> io::Result<()> {
@@ -153,15 +167,6 @@ impl Link {
         } else {
             Err(io::Error::other(format!("the call did not run: {reply}")))
         }
-    }
-
-    fn resident_mib(&self) -> f64 {
-        let status =
-            fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap_or_default();
-        let kib = status.lines().find_map(|line| {
-            line.strip_prefix("VmRSS:")?.trim_end_matches("kB").trim().parse::<f64>().ok()
-        });
-        kib.unwrap_or(f64::NAN) / 1024.0
     }
 
     fn stop(mut self) -> io::Result<()> {

@@ -39,6 +39,7 @@ const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 const HANDSHAKE_VERSIONS: [&str; 5] =
     ["2024-10-07", "2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"];
 const HEADER_MISMATCH: i32 = -32020;
+const METHOD_NOT_FOUND: i32 = -32601;
 const INVALID_PARAMS: i32 = -32602;
 
 /// An answer that the gateway gives without a conversation.
@@ -158,6 +159,11 @@ async fn read_post(
         let mirrors =
             served.mirrors(app, &identity.who.tenant, message, is_stateless, headers).await;
         mirror::check(headers, message, &mirrors).map_err(|cause| turn(HEADER_MISMATCH, &cause))?;
+    }
+    if is_stateless && message.text("method").as_deref() == Some("initialize") {
+        let reply =
+            error(message.get("id"), METHOD_NOT_FOUND, "this protocol version has no `initialize`");
+        return Err(Turned::With(json(404, reply)));
     }
     let own_parent = meta.text("traceparent");
     let mut visit = visit.take();

@@ -142,7 +142,7 @@ impl Switchboard {
             }
             (_, Some(id), _) => Routed::Answer(super::error(
                 Some(id),
-                -32601,
+                super::METHOD_NOT_FOUND,
                 "a client without a session cannot be asked",
             )),
             (_, None, Some(method)) => {
