@@ -17,6 +17,7 @@ mod doctor;
 mod effects;
 mod elicitation;
 mod flow;
+mod gateway;
 mod gating;
 mod grants;
 mod hooks;

@@ -18,7 +18,9 @@ pub(super) fn spawn(program: &OsStr, arguments: &[OsString]) -> io::Result<(Chil
 
 /// Pipes the command's standard input and output.
 pub fn spawn_command(command: &mut Command) -> io::Result<(Child, Family)> {
-    command.env_remove("CALLGATE_DELEGATION").env_remove("CALLGATE_KEY");
+    ["CALLGATE_DELEGATION", "CALLGATE_KEY", "CALLGATE_STORE"]
+        .iter()
+        .for_each(|name| _ = command.env_remove(name));
     platform::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()))
 }
 

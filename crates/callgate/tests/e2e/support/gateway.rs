@@ -254,10 +254,11 @@ impl Events {
     }
 
     pub fn finish(self) -> Answer {
-        Answer {
-            status: self.status,
-            headers: self.headers,
-            body: std::io::read_to_string(self.reader).unwrap(),
-        }
+        self.try_finish().unwrap()
+    }
+
+    pub fn try_finish(self) -> Option<Answer> {
+        let body = std::io::read_to_string(self.reader).ok()?;
+        Some(Answer { status: self.status, headers: self.headers, body })
     }
 }

@@ -145,16 +145,20 @@ impl Drop for Proxy {
 impl World {
     /// A gate, and the server's end of it.
     pub fn puppet(&self, flags: &[&str]) -> (Proxy, Stream) {
+        let (words, server) = self.puppet_server();
+        let name: &[&str] = if flags.contains(&"--server") { &[] } else { &["--server", "mock"] };
+        let mut command = self.command(&[&["run"], name, flags, &["--"]].concat());
+        command.args(words);
+        (Proxy::start(command), server)
+    }
+
+    /// A server's command line, to be run once, and that server's end.
+    pub fn puppet_server(&self) -> ([String; 4], Stream) {
         let folder = tempfile::tempdir_in(&self.home).unwrap().keep();
         let (up, down) = (folder.join("up"), folder.join("down"));
         assert!(Command::new("mkfifo").args([&up, &down]).status().unwrap().success());
-        let name: &[&str] = if flags.contains(&"--server") { &[] } else { &["--server", "mock"] };
-        let command = self.command(
-            &[&["run"], name, flags, &["--", "sh", "-c", PUPPET, folder.to_str().unwrap()]]
-                .concat(),
-        );
         (
-            Proxy::start(command),
+            ["sh", "-c", PUPPET, folder.to_str().unwrap()].map(String::from),
             Stream::new(
                 || File::options().write(true).open(down).unwrap(),
                 || File::open(up).unwrap(),
