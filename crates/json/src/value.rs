@@ -1,6 +1,7 @@
 //! A cursor into a parsed document.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 use std::fmt;
 use std::ops::Range;
 
@@ -71,7 +72,24 @@ impl<'a> Json<'a> {
 
     /// The member named `key`. Of duplicates this is the last, as in JavaScript and Python.
     pub fn get(self, key: &str) -> Option<Self> {
-        self.members().filter(|(name, _)| name == key).map(|(_, value)| value).last()
+        let (mut children, mut found) = (self.children(Kind::Object), None);
+        while let (Some(name), Some(value)) = (children.next(), children.next()) {
+            found = if name.spells(key) { Some(value) } else { found };
+        }
+        found
+    }
+
+    /// For a string. An escape is longer than what it stands for, so most keys need no decoding.
+    fn spells(self, text: &str) -> bool {
+        let span = self.span();
+        let body = self.text.as_bytes().get(span.start + 1..span.end.saturating_sub(1));
+        let body = body.unwrap_or_default();
+        let is_escaped = || body.iter().fold(false, |any, byte| any | (*byte == b'\\'));
+        match body.len().cmp(&text.len()) {
+            Ordering::Less => false,
+            Ordering::Equal => body == text.as_bytes() && !is_escaped(),
+            Ordering::Greater => is_escaped() && self.as_str().is_some_and(|it| it == text),
+        }
     }
 
     /// The value reached through nested objects.

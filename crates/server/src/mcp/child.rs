@@ -357,9 +357,9 @@ fn log_output(app: &App, server: &str, caller: &Caller, line: &str) {
 /// Valid JSON can hold a line break only as spacing. Left in, it would let the server see a
 /// message that was never judged.
 pub(super) fn one_line(mut message: Vec<u8>) -> Vec<u8> {
-    message
-        .iter_mut()
-        .for_each(|byte| *byte = if matches!(*byte, b'\r' | b'\n') { b' ' } else { *byte });
+    for byte in &mut message {
+        *byte = if matches!(*byte, b'\r' | b'\n') { b' ' } else { *byte };
+    }
     message.push(b'\n');
     message
 }

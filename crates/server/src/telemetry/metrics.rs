@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use prometheus_client::encoding::EncodeLabelSet;
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -9,12 +10,22 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-type Labels<const N: usize> = [(&'static str, String); N];
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct Request {
+    route: &'static str,
+    status: u16,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct Decision {
+    server: String,
+    outcome: &'static str,
+}
 
 pub(crate) struct Metrics {
     registry: Registry,
-    requests: Family<Labels<2>, Counter>,
-    decisions: Family<Labels<2>, Counter>,
+    requests: Family<Request, Counter>,
+    decisions: Family<Decision, Counter>,
     durations: Histogram,
     pub unrecorded: Counter,
     pub restarts: Counter,
@@ -68,17 +79,13 @@ impl Metrics {
         all
     }
 
-    pub fn count_request(&self, route: &str, status: u16, duration: Duration) {
-        self.requests
-            .get_or_create(&[("route", route.to_owned()), ("status", status.to_string())])
-            .inc();
+    pub fn count_request(&self, route: &'static str, status: u16, duration: Duration) {
+        self.requests.get_or_create(&Request { route, status }).inc();
         self.durations.observe(duration.as_secs_f64());
     }
 
-    pub fn count_decision(&self, server: &str, outcome: &str) {
-        self.decisions
-            .get_or_create(&[("server", server.to_owned()), ("outcome", outcome.to_owned())])
-            .inc();
+    pub fn count_decision(&self, server: &str, outcome: &'static str) {
+        self.decisions.get_or_create(&Decision { server: server.to_owned(), outcome }).inc();
     }
 
     pub fn render(&self) -> String {

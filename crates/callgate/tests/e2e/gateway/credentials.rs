@@ -2,17 +2,18 @@
 
 use std::sync::{Arc, Mutex};
 
-use jsonwebtoken::jwk::Jwk;
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
 
 use super::*;
 use crate::support::web::Web;
 
 fn signer(id: &str) -> (EncodingKey, Value) {
-    let key = EncodingKey::from_ec_der(&rcgen::KeyPair::generate().unwrap().serialize_der());
-    let mut public = json!(Jwk::from_encoding_key(&key, Algorithm::ES256).unwrap());
-    public["kid"] = id.into();
-    (key, public)
+    let pair = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
+    let [x, y] =
+        [1..33, 33..65].map(|part| BASE64_URL_SAFE_NO_PAD.encode(&pair.public_key_raw()[part]));
+    let public = json!({"kty": "EC", "crv": "P-256", "kid": id, "x": x, "y": y});
+    (EncodingKey::from_ec_der(&pair.serialize_der()), public)
 }
 
 fn sign(key: &EncodingKey, id: &str, algorithm: Algorithm, claims: &Value) -> String {

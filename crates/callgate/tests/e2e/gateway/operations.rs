@@ -124,3 +124,19 @@ fn on_sigterm_running_calls_finish_held_ones_are_answered_and_children_end() {
     assert_eq!((gateway.stop(), server.next()), (0, None));
     assert_eq!(statuses(&world, 2), "ok lost");
 }
+
+#[test]
+fn the_settings_in_the_manual_and_the_compose_folder_load() {
+    let read = |path| std::fs::read_to_string(repository().join(path)).unwrap();
+    let (manual, compose) = (read("docs/gateway.md"), read("packaging/docker/gateway.toml"));
+    let blocks: Vec<&str> =
+        manual.split("```toml").skip(1).filter_map(|it| it.split("```").next()).collect();
+    assert_eq!(blocks.len(), 2);
+    let world = World::new(ALLOW);
+    world.write("shared/README.md", "text");
+    for settings in blocks.into_iter().chain([&*compose]) {
+        let mut command = world.serve_command(settings, &[]);
+        command.env("TRACKER_TOKEN", "made-up");
+        assert_eq!(Gateway::start(command).send("GET", "/readyz", "", &[], "").status, 200);
+    }
+}
