@@ -9,7 +9,7 @@ use crate::gate::locked;
 use crate::hearing::{Decided, Hearing};
 use crate::limits::Tally;
 use crate::objection::Objection;
-use crate::{Admission, Completion, Gate, GateError, Permit, Refusal, Running, Status};
+use crate::{Admission, Completion, Gate, GateError, Permit, Refusal, Running, Station, Status};
 use crate::{delegation, pins, workflow};
 
 const MAX_READINGS: usize = 8;
@@ -96,7 +96,9 @@ impl Gate {
                     labels = held;
                 }
                 Some(Decided::Refused(refusal, Some(request))) => {
-                    self.pending.add(tenant, &request.id);
+                    if self.config.station == Station::Gateway {
+                        self.pending.add(tenant, &request.id);
+                    }
                     if let Some(settings) = case.settings() {
                         locked(&self.notifier).tell(&request, tenant, settings, &self.config);
                     }

@@ -225,9 +225,9 @@ impl Gate {
     /// Tells a gateway's gate that another process may have answered a request, published a policy
     /// or seen a listing.
     pub fn look_again(&self) {
-        self.pending.forget();
         self.publications.doubt();
         self.catalog.forget();
+        self.pending.refresh(&self.store);
     }
 
     /// Ends what has run out of time, which also erases the arguments of requests.

@@ -248,6 +248,7 @@ impl<'a> Hearing<'a> {
             .with("policy", case.version.as_ref().map(|version| &version.digest))
             .with("project", call.project.roots.first())
             .with("reason", reason)
+            .maybe("reported", call.abroad.map(|_| true))
             .with("risk", verdict.risk.as_str())
             .with("role", &caller.role)
             .with("rule", &ruling.name)

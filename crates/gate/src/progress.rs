@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 
-use callgate_store::{State, StoreError};
+use callgate_store::{State, Store, StoreError};
 use serde::{Deserialize, Serialize};
 
 use crate::gate::locked;
@@ -19,18 +19,25 @@ pub enum Progress {
     Lapsed,
 }
 
-/// Each tenant's pending requests. A gateway keeps them until [`Gate::look_again`], so that a
-/// thousand held calls cost one query.
+/// Each tenant's pending requests, as of the last [`Gate::look_again`]. Only a gateway keeps them, so
+/// that a thousand held calls cost one query. Nobody waits for the store while holding this.
 #[derive(Default)]
 pub(crate) struct PendingIds(Mutex<HashMap<String, HashSet<String>>>);
 
 impl PendingIds {
     pub fn add(&self, tenant: &str, request: &str) {
-        locked(&self.0).get_mut(tenant).map(|ids| ids.insert(request.to_owned()));
+        locked(&self.0).entry(tenant.to_owned()).or_default().insert(request.to_owned());
     }
 
-    pub fn forget(&self) {
-        locked(&self.0).clear();
+    pub fn refresh(&self, store: &Store) {
+        let tenants: Vec<String> = locked(&self.0).keys().cloned().collect();
+        for tenant in tenants {
+            match store.read(&tenant).and_then(|store| store.pending_ids()) {
+                Ok(ids) if ids.is_empty() => drop(locked(&self.0).remove(&tenant)),
+                Ok(ids) => drop(locked(&self.0).insert(tenant, ids.into_iter().collect())),
+                Err(_) => return,
+            }
+        }
     }
 }
 
@@ -58,15 +65,12 @@ impl Gate {
     }
 
     fn listed_as_pending(&self, tenant: &str, requests: &[&str]) -> Result<Vec<bool>, StoreError> {
-        let mut tenants = locked(&self.pending.0);
-        let pending = match tenants.remove(tenant) {
-            Some(pending) => pending,
-            None => self.store.read(tenant)?.pending_ids()?.into_iter().collect(),
+        let among = |pending: Option<&HashSet<String>>| {
+            requests.iter().map(|id| pending.is_some_and(|it| it.contains(*id))).collect()
         };
-        let listed = requests.iter().map(|id| pending.contains(*id)).collect();
-        if self.config.station == Station::Gateway {
-            tenants.insert(tenant.to_owned(), pending);
-        }
-        Ok(listed)
+        Ok(match self.config.station {
+            Station::Gateway => among(locked(&self.pending.0).get(tenant)),
+            _ => among(Some(&self.store.read(tenant)?.pending_ids()?.into_iter().collect())),
+        })
     }
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use callgate_json::{Document, Json, Kind};
-use callgate_policy::{Action, fold};
+use callgate_policy::{Action, fold, is_trace_id};
 
 use crate::id::Id;
 use crate::reply::Code;
@@ -151,10 +151,7 @@ impl<'a> Request<'a> {
 
     pub fn trace_id(&self) -> Option<String> {
         let traceparent = self.params.get("_meta")?.text("traceparent")?;
-        let id = traceparent.split('-').nth(1)?;
-        let is_valid =
-            id.len() == 32 && id.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
-        (is_valid && id.bytes().any(|byte| byte != b'0')).then(|| id.to_owned())
+        traceparent.split('-').nth(1).filter(|id| is_trace_id(id)).map(str::to_owned)
     }
 
     /// Whether the client expects a task handle, and so would choke on a tool result.

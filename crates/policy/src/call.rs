@@ -70,6 +70,13 @@ pub enum Action<'a> {
     Method(&'a str),
 }
 
+/// Whether the text is a W3C trace id.
+pub fn is_trace_id(id: &str) -> bool {
+    id.len() == 32
+        && id.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+        && id.bytes().any(|byte| byte != b'0')
+}
+
 impl Caller {
     /// An agent with no role, in the default tenant.
     pub fn new(agent: &str, session: &str) -> Self {

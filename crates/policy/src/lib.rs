@@ -30,7 +30,7 @@ mod verdict;
 mod workflow;
 
 pub use amount::Amount;
-pub use call::{Abroad, Action, Call, Caller, DEFAULT_TENANT};
+pub use call::{Abroad, Action, Call, Caller, DEFAULT_TENANT, is_trace_id};
 pub use callgate_shell::normalise;
 use facts::Facts;
 pub use facts::{Access, Class, Effect, Invocation, Step, annotated_class, names_secret, shown};

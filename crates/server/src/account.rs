@@ -18,6 +18,8 @@ pub(crate) struct Account {
     pub inbound: Arc<Budget>,
     /// Answers that the caller has not yet read.
     pub outbound: Arc<Budget>,
+    /// Events that are kept for a stream to be resumed.
+    pub kept: Arc<Budget>,
 }
 
 pub(crate) struct Budget {
@@ -41,6 +43,7 @@ impl Accounts {
             Arc::new(Account {
                 inbound: Budget::new(self.limit),
                 outbound: Budget::new(self.limit),
+                kept: Budget::new(self.limit),
             })
         };
         locked(&self.by_caller)

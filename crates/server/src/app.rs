@@ -31,7 +31,7 @@ pub(crate) struct App {
     /// Changes when a request may have been answered, or a key revoked.
     pub news: watch::Sender<()>,
     pub draining: CancellationToken,
-    /// The time to drain is up.
+    /// Draining is over.
     pub stopping: CancellationToken,
     /// Connections and conversations.
     pub tasks: TaskTracker,
@@ -75,8 +75,8 @@ impl App {
 
     /// Drops what was cached of the store, and wakes the held calls.
     pub fn look_again(&self) {
-        self.gate.look_again();
         self.authority.forget_keys();
+        self.gate.look_again();
         self.news.send_replace(());
     }
 }

@@ -135,7 +135,7 @@ pub(crate) fn ask(asked: Asked<'_>) -> Result<String, Fault> {
     let [cwd, root, home] = [cwd, root, home].map(|folder| folder.as_deref().map(normalise));
     let cwd = cwd.or(root.clone()).unwrap_or_else(|| "/".to_owned());
     let (caller, project) = (
-        asked.identity.caller(&asked.head.headers)?,
+        asked.identity.caller(&asked.head.headers, asked.settings)?,
         Project { roots: root.into_iter().collect() },
     );
     let trace_id = asked.visit.trace_id();
@@ -177,13 +177,14 @@ pub(crate) fn ask(asked: Asked<'_>) -> Result<String, Fault> {
 }
 
 pub(crate) fn report(
-    Asked { gate, identity, head, path, body, .. }: Asked<'_>,
+    Asked { gate, settings, identity, head, path, body, .. }: Asked<'_>,
 ) -> Result<String, Fault> {
     let (Ending { status, .. }, body) = read(body)?;
     let text = body.root().get("result").map_or("null", Json::raw);
     let message =
         Document::parse(format!(r#"{{"result":{text}}}"#)).map_err(|error| invalid(&error))?;
-    let (caller, id) = (identity.caller(&head.headers)?, path.first().map_or("", |(_, id)| id));
+    let (caller, id) =
+        (identity.caller(&head.headers, settings)?, path.first().map_or("", |(_, id)| id));
     let mut running = gate.claim(&caller, id)?.ok_or_else(|| {
         Fault::new(
             404,
@@ -231,12 +232,17 @@ pub(crate) fn report(
 pub(crate) fn door(asked: Asked<'_>) -> Result<String, Fault> {
     let dispatch = serde_json::from_slice(&asked.body)
         .map_err(|_| invalid(&"it is not what this version's `run` or `hook` sends"))?;
-    asked.gate.run_errand(&asked.identity.caller(&asked.head.headers)?, dispatch).map_err(|error| {
-        match error {
+    asked
+        .gate
+        .run_errand(
+            &asked.identity.caller(&asked.head.headers, asked.settings)?,
+            dispatch,
+            asked.settings.max_message,
+        )
+        .map_err(|error| match error {
             GateError::Garbled => invalid(&error),
             other => other.into(),
-        }
-    })
+        })
 }
 
 /// Arguments and results are taken from the strict reading, which keeps every digit.

@@ -8,6 +8,7 @@ mod auth;
 mod body;
 mod chores;
 mod decisions;
+mod impatient;
 mod listener;
 mod mcp;
 mod routes;

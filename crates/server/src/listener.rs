@@ -1,9 +1,8 @@
 //! Accepts connections until a signal comes, and then drains.
 
-use std::io::{self, IoSlice};
-use std::pin::{Pin, pin};
+use std::io;
+use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
 use axum::Router;
@@ -14,13 +13,14 @@ use hyper_util::service::TowerToHyperService;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::json;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::Semaphore;
-use tokio::time::{Sleep, sleep, timeout};
+use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 use crate::app::App;
+use crate::impatient::Impatient;
 use crate::{Log, Settings, SettingsError, chores, routes};
 
 /// As large as a main thread's, since conditions are parsed and evaluated recursively.
@@ -81,10 +81,7 @@ pub fn serve(
         let _ = accepting.await;
         app.tasks.close();
         app.children.close();
-        if timeout(app.settings.drain, app.tasks.wait()).await.is_err() {
-            app.stopping.cancel();
-            let _ = timeout(LAST_WORDS, app.tasks.wait()).await;
-        }
+        let _ = timeout(app.settings.drain + LAST_WORDS, app.tasks.wait()).await;
         app.stopping.cancel();
         app.servers.values().for_each(|server| server.release_children());
         let _ = timeout(LAST_WORDS, app.children.wait()).await;
@@ -124,7 +121,7 @@ async fn accept(app: Arc<App>, listener: TcpListener, tls: Option<TlsAcceptor>) 
         let (own, router, tls) = (app.clone(), router.clone(), tls.clone());
         app.tasks.spawn(async move {
             let patience = own.settings.client_timeout;
-            let socket = Impatient { inner: socket, patience, stalled: None };
+            let socket = Impatient::new(socket, patience);
             match tls {
                 None => converse(&own, socket, router).await,
                 Some(tls) => {
@@ -202,59 +199,5 @@ fn allow_many_files() {
             Resource::Nofile,
             Rlimit { current: current.map(|it| it.max(wanted)), maximum },
         );
-    }
-}
-
-/// A socket whose writes fail once the peer has read nothing for too long.
-struct Impatient<S> {
-    inner: S,
-    patience: Duration,
-    stalled: Option<Pin<Box<Sleep>>>,
-}
-
-impl<S: AsyncRead + Unpin> AsyncRead for Impatient<S> {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.inner).poll_read(context, buffer)
-    }
-}
-
-impl<S: AsyncWrite + Unpin> AsyncWrite for Impatient<S> {
-    fn poll_write(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        parts: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        let Self { inner, patience, stalled } = &mut *self;
-        let written = Pin::new(inner).poll_write_vectored(context, parts);
-        if written.is_ready() {
-            *stalled = None;
-            return written;
-        }
-        let timer = stalled.get_or_insert_with(|| Box::pin(sleep(*patience)));
-        timer.as_mut().poll(context).map(|()| Err(io::ErrorKind::TimedOut.into()))
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.inner).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.inner).poll_shutdown(context)
     }
 }

@@ -20,7 +20,7 @@ use serde_json::json;
 use crate::app::App;
 use crate::auth::Identity;
 use crate::telemetry::Visit;
-use crate::{body, decisions, mcp};
+use crate::{Settings, body, decisions, mcp};
 
 const METADATA: &str = "/.well-known/oauth-protected-resource";
 const INTERNAL: &str = "application/vnd.callgate.internal.1+json";
@@ -28,6 +28,7 @@ const INTERNAL: &str = "application/vnd.callgate.internal.1+json";
 /// An API request, read and authenticated.
 pub(crate) struct Asked<'a> {
     pub gate: &'a Gate,
+    pub settings: &'a Settings,
     pub identity: &'a Identity,
     pub head: &'a Parts,
     pub path: &'a [(String, String)],
@@ -83,7 +84,10 @@ fn api(
             let path: Vec<_> =
                 path.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
             let (identity, head, path, visit) = (&*identity, &head, &path, &mut visit);
-            app.at_gate(|gate| work(Asked { gate, identity, head, path, body, visit })).await
+            app.at_gate(|gate| {
+                work(Asked { gate, settings: &app.settings, identity, head, path, body, visit })
+            })
+            .await
         };
         let response = match answer.await {
             Ok(text) => json(200, text),

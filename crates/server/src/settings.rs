@@ -28,6 +28,7 @@ pub struct Settings {
     pub(crate) client_timeout: Duration,
     #[serde(deserialize_with = "duration")]
     pub(crate) drain: Duration,
+    pub(crate) callers_name_sessions: bool,
     pub ask_in_client: Option<bool>,
     pub secret_key: Option<PathBuf>,
     pub(crate) tls: Option<Tls>,
@@ -96,6 +97,7 @@ impl Default for Settings {
             max_sessions: 64,
             client_timeout: Duration::from_secs(30),
             drain: Duration::from_secs(25),
+            callers_name_sessions: true,
             ask_in_client: None,
             secret_key: None,
             tls: None,

@@ -89,8 +89,12 @@ impl Reader<'_> {
 }
 
 impl Pause {
+    /// A gateway's sessions are named `AGENT/…`, and the agent must not leave a pause by naming another.
     pub fn holds(&self, session: &str) -> bool {
-        self.session.as_ref().is_none_or(|own| own == session)
+        let is_within = |own: &String| {
+            session.strip_prefix(own).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        self.session.as_ref().is_none_or(is_within)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The gateway's side: runs an outpost's errand on the real gate.
 
 use callgate_json::{Document, Json, Kind};
-use callgate_policy::{Abroad, Action, Call, Caller, Decision, Project};
+use callgate_policy::{Abroad, Action, Call, Caller, Decision, Project, is_trace_id};
 
 use super::disk::{DescribedDisk, Observations};
 use super::wire::{Dispatch, Errand, Reply};
@@ -10,20 +10,37 @@ use crate::{
 };
 
 const MAX_NAME: usize = 256;
+/// More than a session may have waiting.
+const MAX_LOOKED_AT: usize = 2048;
 
 impl Gate {
-    /// Returns the reply, as JSON.
+    /// Returns the reply, as JSON. No result counts as larger than `max_message`.
     pub fn run_errand(
         &self,
         caller: &Caller,
-        Dispatch { call: described, errand }: Dispatch,
+        Dispatch { call: described, mut errand }: Dispatch,
+        max_message: usize,
     ) -> Result<String, GateError> {
         let arguments = parse(&described.arguments)?;
         if arguments.flaw().is_some()
             || arguments.root().kind() != Kind::Object
             || described.server.len() > MAX_NAME
+            || described.objection.as_ref().is_some_and(|it| it.rule.len() > MAX_NAME)
         {
             return Err(GateError::Garbled);
+        }
+        match &mut errand {
+            Errand::Complete { completion, .. } => {
+                completion.bytes = completion.bytes.min(max_message);
+                // The agent's word gives no limit back.
+                if completion.status == Status::Unsent {
+                    completion.status = Status::Lost;
+                }
+            }
+            Errand::Progress(requests) if requests.len() > MAX_LOOKED_AT => {
+                return Err(GateError::Garbled);
+            }
+            _ => {}
         }
         let (disk, project) = (
             DescribedDisk::new(&described.observations),
@@ -44,7 +61,7 @@ impl Gate {
             instance: &instance,
             launch: &launch,
             server_folders: &described.server_folders,
-            trace_id: described.trace_id.as_deref(),
+            trace_id: described.trace_id.as_deref().filter(|id| is_trace_id(id)),
             approval_token: described.approval_token.as_deref(),
             delegation: described.delegation.as_deref(),
             abroad: Some(&abroad),
@@ -85,11 +102,7 @@ impl Gate {
                 call,
                 &Sighting { id: id.as_deref(), hook: &hook, can_prompt: false },
             )),
-            Errand::Complete { call: id, mut completion } => {
-                // The agent's word gives no limit back.
-                if completion.status == Status::Unsent {
-                    completion.status = Status::Lost;
-                }
+            Errand::Complete { call: id, completion } => {
                 self.claim(caller, &id)?
                     .into_iter()
                     .for_each(|it| self.complete(it, completion.clone()));
@@ -101,7 +114,13 @@ impl Gate {
                 released(self.complete_hooked(call, &Report { id, message, error, can_edit }))
             }
             Errand::EndSession => {
-                self.store.write(&caller.tenant, |store| store.end_session(&caller.session))?;
+                // A session that the agent named is no more than it could leave by naming another.
+                self.store.write(&caller.tenant, |store| {
+                    let session = store.session_mut(&caller.session)?;
+                    let is_own =
+                        session.is_some_and(|it| it.id.contains('/') && it.workflow().is_none());
+                    if is_own { store.end_session(&caller.session) } else { Ok(()) }
+                })?;
                 Reply::Nothing
             }
             Errand::HasAccepted(tools) => flag(self.has_accepted(call, &tools)),

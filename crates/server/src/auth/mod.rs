@@ -23,6 +23,7 @@ const MAX_CACHED: usize = 10_000;
 
 pub(crate) struct Authority {
     issuer: Option<Issuer>,
+    rechecking: tokio::sync::Mutex<()>,
     /// By the credential's digest. Keys stay only until the store is next looked at.
     known: Mutex<(u64, HashMap<String, Arc<Identity>>)>,
 }
@@ -39,6 +40,7 @@ impl Authority {
     pub fn new(settings: &Settings) -> Result<Self, SettingsError> {
         Ok(Self {
             issuer: settings.oidc.clone().map(Issuer::new).transpose()?,
+            rechecking: tokio::sync::Mutex::default(),
             known: Mutex::default(),
         })
     }
@@ -87,6 +89,8 @@ impl App {
     /// False only if its key is known to have ended.
     pub async fn still_admits(&self, identity: &Identity) -> bool {
         let Some(key) = &identity.key else { return true };
+        // While the store is slow, a thousand open calls must not all queue up for it.
+        let Ok(_turn) = self.authority.rechecking.try_lock() else { return true };
         !self.identify(key).await.is_err_and(|fault| fault.status == 401)
     }
 
@@ -141,7 +145,7 @@ impl Identity {
     }
 
     /// A session's name starts with its agent's, so that no header can name another agent's.
-    pub fn caller(&self, headers: &HeaderMap) -> Result<Caller, Fault> {
+    pub fn caller(&self, headers: &HeaderMap, settings: &Settings) -> Result<Caller, Fault> {
         let text = |name: &str, most: usize| {
             let value = headers
                 .get(name)
@@ -158,7 +162,12 @@ impl Identity {
                 })
                 .transpose()
         };
-        let name = |header| Ok::<_, Fault>(text(header, MAX_NAME)?.filter(|it| !it.is_empty()));
+        let name = |header| {
+            Ok::<_, Fault>(
+                text(header, MAX_NAME)?
+                    .filter(|it| settings.callers_name_sessions && !it.is_empty()),
+            )
+        };
         let Principal { tenant, name: agent, role, .. } = &self.who;
         let own = agent.replace('%', "%25").replace('/', "%2F");
         Ok(Caller {

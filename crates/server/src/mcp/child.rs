@@ -4,23 +4,22 @@
 use std::collections::VecDeque;
 use std::future::pending;
 use std::io;
-use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use callgate_json::{Document, Json};
-use callgate_mcp::stdio::{Family, spawn_command};
-use callgate_mcp::{Frame, Framer, IdKey};
-use callgate_policy::{Action, Call, Caller, Project};
+use callgate_json::Document;
+use callgate_mcp::Frame;
+use callgate_policy::Caller;
 use callgate_remote::Event;
 use serde_json::json;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::mpsc::{self, Sender, UnboundedReceiver, UnboundedSender};
-use tokio::time::{Instant, MissedTickBehavior, interval, sleep, sleep_until};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
 
-use super::renumber::{Routed, Switchboard};
+use super::process::{Process, log_output, one_line};
+use super::renumber::{Routed, Switchboard, Ticket};
 use super::served::Launch;
+use crate::account::Share;
 use crate::app::App;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -32,8 +31,11 @@ const IDLE: Duration = Duration::from_secs(30 * 60);
 const REPLAY_ID: &str = "callgate-restart";
 const INITIALIZED: &str = r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
 
+/// A message, where its answers go, and what it takes of its caller's budget until it is queued.
+type Order = (String, Sender<Event>, Share);
+
 /// The process ends when this and all its ports are dropped.
-pub(super) struct Child(UnboundedSender<(String, Sender<Event>)>);
+pub(super) struct Child(UnboundedSender<Order>);
 
 pub(super) struct Port {
     child: Child,
@@ -46,25 +48,13 @@ struct Keeper {
     caller: Caller,
     switchboard: Switchboard,
     /// Lines that the process has seen nothing of.
-    queue: VecDeque<(Vec<u8>, Option<IdKey>)>,
+    queue: VecDeque<(Vec<u8>, Option<Ticket>)>,
     queued: usize,
     /// The session's `initialize`, under an id of our own, for a process that takes over.
     handshake: Option<String>,
     has_run: bool,
     pause: Duration,
     not_before: Instant,
-}
-
-struct Process {
-    child: std::process::Child,
-    family: Family,
-    input: ChildStdin,
-    output: ChildStdout,
-    framer: Framer,
-    /// The line that is being written, and how much of it has been.
-    line: (Vec<u8>, usize),
-    awaits_handshake: bool,
-    started: Instant,
 }
 
 impl Child {
@@ -98,13 +88,13 @@ impl Child {
 }
 
 impl Port {
-    pub fn send(&self, message: String) {
-        let _ = self.child.0.send((message, self.events.clone()));
+    pub fn send(&self, message: String, share: Share) {
+        let _ = self.child.0.send((message, self.events.clone(), share));
     }
 }
 
 impl Keeper {
-    async fn run(mut self, mut messages: UnboundedReceiver<(String, Sender<Event>)>) {
+    async fn run(mut self, mut messages: UnboundedReceiver<Order>) {
         let (mut running, mut buffer, mut used) = (None::<Process>, Vec::new(), Instant::now());
         let mut beat = interval(Duration::from_secs(1));
         beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -161,7 +151,7 @@ impl Keeper {
         }
     }
 
-    async fn enqueue(&mut self, (text, from): (String, Sender<Event>)) {
+    async fn enqueue(&mut self, (text, from, _): Order) {
         let Ok(message) = Document::parse(text) else { return };
         if message.root().text("method").as_deref() == Some("initialize") {
             self.handshake = message
@@ -243,15 +233,6 @@ impl Keeper {
     }
 
     fn spawn(&mut self) -> io::Result<Process> {
-        let (mut child, family) = spawn_command(self.launch.command().stderr(Stdio::piped()))?;
-        let missing = || io::Error::from(io::ErrorKind::BrokenPipe);
-        let errors = ChildStderr::from_std(child.stderr.take().ok_or_else(missing)?)?;
-        tokio::spawn(relay_errors(
-            self.app.clone(),
-            self.launch.clone(),
-            self.caller.clone(),
-            errors,
-        ));
         let is_opening = |(line, _): &(Vec<u8>, _)| {
             Frame::parse(line.clone())
                 .document()
@@ -262,16 +243,7 @@ impl Keeper {
             .clone()
             .filter(|_| self.has_run && !self.queue.front().is_some_and(is_opening));
         self.has_run = true;
-        Ok(Process {
-            input: ChildStdin::from_std(child.stdin.take().ok_or_else(missing)?)?,
-            output: ChildStdout::from_std(child.stdout.take().ok_or_else(missing)?)?,
-            framer: Framer::new(self.app.settings.max_message),
-            awaits_handshake: handshake.is_some(),
-            line: (handshake.map(|text| one_line(text.into_bytes())).unwrap_or_default(), 0),
-            started: Instant::now(),
-            child,
-            family,
-        })
+        Process::start(&self.app, &self.launch, &self.caller, handshake)
     }
 
     /// What it wrote before it ended still counts.
@@ -307,59 +279,4 @@ impl Keeper {
             self.carry_out(failed).await;
         }
     }
-}
-
-impl Process {
-    /// Closes its input, then asks it to stop, then kills its whole group.
-    async fn stop(self) {
-        let Self { mut child, family, input, output, .. } = self;
-        drop((input, output));
-        for beat in 0..60 {
-            if !matches!(child.try_wait(), Ok(None)) {
-                break;
-            } else if beat == 40 {
-                family.ask_to_stop();
-            }
-            sleep(Duration::from_millis(25)).await;
-        }
-        let _ = tokio::task::spawn_blocking(move || {
-            drop(family);
-            child.kill().and_then(|()| child.wait())
-        })
-        .await;
-    }
-}
-
-async fn relay_errors(app: Arc<App>, launch: Arc<Launch>, caller: Caller, errors: ChildStderr) {
-    let (mut errors, mut line) = (BufReader::new(errors), Vec::new());
-    while let Ok(1..) = (&mut errors).take(8192).read_until(b'\n', &mut line).await {
-        app.at_gate(|_| {
-            log_output(&app, &launch.server, &caller, String::from_utf8_lossy(&line).trim_end())
-        })
-        .await;
-        line.clear();
-    }
-}
-
-fn log_output(app: &App, server: &str, caller: &Caller, line: &str) {
-    let project = Project::default();
-    let line = app.gate.redact(
-        &Call::new(caller, server, Action::Method(""), Json::EMPTY_OBJECT, "/", &project),
-        line,
-    );
-    app.telemetry.log.write(
-        "info",
-        "server output",
-        json!({"server": server, "line": format!("{line:.2000}")}),
-    );
-}
-
-/// Valid JSON can hold a line break only as spacing. Left in, it would let the server see a
-/// message that was never judged.
-pub(super) fn one_line(mut message: Vec<u8>) -> Vec<u8> {
-    for byte in &mut message {
-        *byte = if matches!(*byte, b'\r' | b'\n') { b' ' } else { *byte };
-    }
-    message.push(b'\n');
-    message
 }

@@ -28,6 +28,7 @@ use crate::telemetry::Visit;
 /// A conversation with no request and no open stream ends after this long.
 const IDLE: Duration = Duration::from_secs(30 * 60);
 const BEAT: Duration = Duration::from_secs(1);
+const ENDED: &str = "the gateway is shutting down, or the session has ended";
 const TOUCH_EVERY: Duration = Duration::from_secs(60);
 
 pub(super) enum Input {
@@ -128,15 +129,24 @@ impl Conversation {
         app.telemetry.metrics.sessions.inc_by(session.is_some().into());
         app.at_gate(|gate| self.handle_post(*post, session.is_none(), gate)).await;
 
-        let (mut is_closing, mut used) = (false, Instant::now());
+        if session.is_none() && !is_stateless && self.is_holding {
+            // Without a session no cancellation could find the call, so it must not wait.
+            app.at_gate(|gate| {
+                self.step(Origin::default(), gate, Connection::handle_client_closed)
+            })
+            .await;
+        }
+
+        let (mut closing_since, mut used) = (None::<Instant>, Instant::now());
         let (mut beat, mut touched) = (used + BEAT, used);
         let cause = loop {
+            let is_closing = closing_since.is_some();
             let is_over = match is_closing {
                 true => !self.connection.awaits_server(),
                 false => session.is_none() && self.streams.awaited().next().is_none(),
             };
             if is_over || self.handshake == Handshake::Failed {
-                break "the gateway is shutting down, or the session has ended";
+                break ENDED;
             }
             let is_congested = self.streams.is_congested();
             let soon = is_congested.then(|| Instant::now() + Duration::from_millis(5));
@@ -178,8 +188,9 @@ impl Conversation {
                 beat = now + BEAT;
                 self.streams.keep_alive(now);
                 used = if self.streams.is_attended() { now } else { used };
-                if app.stopping.is_cancelled() || now >= used + IDLE {
-                    break "the gateway is shutting down, or the client has long left";
+                let is_late = closing_since.is_some_and(|since| now >= since + app.settings.drain);
+                if is_late || now >= used + IDLE {
+                    break ENDED;
                 }
                 if now >= touched + TOUCH_EVERY && self.connection.awaits_server() {
                     let (caller, _) =
@@ -193,8 +204,8 @@ impl Conversation {
                     .await;
                 }
             }
-            is_closing |= closes;
-            if is_closing && (closes || self.is_holding) {
+            closing_since = closing_since.or(closes.then_some(now));
+            if closes || (is_closing && self.is_holding) {
                 app.at_gate(|gate| {
                     self.step(Origin::default(), gate, Connection::handle_client_closed)
                 })
@@ -290,7 +301,9 @@ impl Conversation {
         }
         while let Some(output) = connection.poll_output() {
             match output {
-                Output::ToServer(message) => self.upstream.send(message, &self.headers),
+                Output::ToServer(message) => {
+                    self.upstream.send(message, &self.headers, &self.identity.account)
+                }
                 Output::ToClient(message) => {
                     streams.deliver(message, &origin, |id| connection.is_pending(id))
                 }

@@ -5,11 +5,13 @@
 
 mod child;
 mod conversation;
+mod process;
 mod renumber;
 mod served;
 mod sessions;
 mod streams;
 mod unfinished;
+mod wire;
 
 use std::sync::Arc;
 
@@ -76,7 +78,7 @@ pub(crate) async fn handle(
                 match session.filter(|_| !(post.is_stateless || is_opening)) {
                     Some(session) => session?.send(Input::Post(Box::new(post))),
                     None => {
-                        let caller = identity.caller(&head.headers)?;
+                        let caller = identity.caller(&head.headers, &app.settings)?;
                         let span = match (post.is_stateless, is_opening) {
                             (true, _) => Span::Stateless,
                             (_, true) => Span::Session(app.sessions.open(&app, served, &identity)?),

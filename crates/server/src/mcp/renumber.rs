@@ -23,10 +23,15 @@ pub(super) struct Switchboard {
 struct Route {
     to: Sender<Event>,
     id: Id,
+    serial: u64,
+    is_subscription: bool,
     progress_token: Option<String>,
     wants_logs: bool,
     is_sent: bool,
 }
+
+/// Names one request, even if its id is used again after it was cancelled.
+pub(super) struct Ticket(IdKey, u64);
 
 pub(super) enum Routed {
     To(Sender<Event>, Event),
@@ -46,12 +51,12 @@ impl Switchboard {
         self.owner.is_none() && self.routes.is_empty()
     }
 
-    /// Returns the line for the child, if any, and the id of the request that it is.
+    /// Returns the line for the child, if any, and a ticket if it is a request.
     pub fn up(
         &mut self,
         message: Document,
         from: Sender<Event>,
-    ) -> Option<(String, Option<IdKey>)> {
+    ) -> Option<(String, Option<Ticket>)> {
         let (root, is_shared) = (message.root(), self.owner.is_none());
         let (method, id) = (root.text("method"), root.get("id"));
         let Some(id) = id.filter(|_| method.is_some()) else {
@@ -76,7 +81,10 @@ impl Switchboard {
         };
         let meta = root.dig(&["params", "_meta"]).unwrap_or(Json::EMPTY_OBJECT);
         let token = meta.get("progressToken");
+        self.last_id += 1;
         let route = Route {
+            serial: self.last_id,
+            is_subscription: method.as_deref() == Some("subscriptions/listen"),
             to: from,
             id: Id::read(id)?,
             progress_token: token.map(|token| token.raw().to_owned()),
@@ -84,7 +92,6 @@ impl Switchboard {
                 || meta.get("io.modelcontextprotocol/protocolVersion").is_none(),
             is_sent: false,
         };
-        self.last_id += 1;
         let (key, line) = match is_shared {
             true => {
                 let edits =
@@ -94,12 +101,16 @@ impl Switchboard {
             false => (route.id.key.clone(), message.into_text()),
         };
         self.routes.insert(key.clone(), route);
-        Some((line, Some(key)))
+        Some((line, Some(Ticket(key, self.last_id))))
     }
 
     /// False if the request has been cancelled or given up meanwhile, and so must not be sent.
-    pub fn mark_sent(&mut self, id: &IdKey) -> bool {
-        self.routes.get_mut(id).map(|route| route.is_sent = true).is_some()
+    pub fn mark_sent(&mut self, Ticket(id, serial): &Ticket) -> bool {
+        self.routes
+            .get_mut(id)
+            .filter(|route| route.serial == *serial)
+            .map(|route| route.is_sent = true)
+            .is_some()
     }
 
     pub fn down(&mut self, frame: Frame) -> Routed {
@@ -163,9 +174,12 @@ impl Switchboard {
                     Some(key) => key.as_ref().and_then(|key| self.routes.get(key)),
                     None => listening.next().filter(|_| listening.next().is_none()),
                 };
+                // Anything else that a server cancels is a request of its own.
+                let route = route.filter(|it| cancelled.is_none() || it.is_subscription);
+                let ended = cancelled.filter(|_| route.is_some());
                 let routed =
                     route.map_or(Routed::Dropped, |route| route.deliver(&message, ids(), token));
-                cancelled.and_then(IdKey::read).map(|key| self.routes.remove(&key));
+                ended.and_then(IdKey::read).map(|key| self.routes.remove(&key));
                 routed
             }
         }
@@ -179,7 +193,7 @@ impl Switchboard {
             .collect()
     }
 
-    pub fn fail_one(&mut self, id: &IdKey, cause: &str) -> Routed {
+    pub fn fail_one(&mut self, Ticket(id, _): &Ticket, cause: &str) -> Routed {
         self.routes.remove(id).map_or(Routed::Dropped, |route| route.fail(cause))
     }
 

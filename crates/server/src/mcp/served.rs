@@ -16,6 +16,7 @@ use callgate_store::sha256;
 use tokio::sync::mpsc::Sender;
 
 use super::child::{Child, Port};
+use crate::account::Account;
 use crate::app::{App, locked};
 use crate::settings::Server;
 use crate::{Settings, SettingsError};
@@ -250,10 +251,13 @@ impl Launch {
 }
 
 impl Upstream {
-    pub fn send(&self, message: String, headers: &HeaderMap) {
+    pub fn send(&self, message: String, headers: &HeaderMap, account: &Account) {
         match self {
             Self::Remote(link) => link.send(message, Some(headers.clone())),
-            Self::Local(port) => port.send(message),
+            Self::Local(port) => {
+                let share = account.inbound.take(message.len());
+                port.send(message, share);
+            }
         }
     }
 

@@ -1,34 +1,27 @@
 //! The HTTP answers of one conversation, and which message goes on which.
 //!
 //! An answer stays undecided until its first message: a lone reply goes as JSON, anything more as
-//! events. A session's events are numbered and kept for a while, so that a stream can be resumed.
-//! They are kept as the client got them, which is after inspection.
+//! events.
 
-use std::collections::VecDeque;
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::body::{Body, Bytes};
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
-use axum::http::{HeaderName, HeaderValue, StatusCode};
+use axum::body::Bytes;
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use callgate_json::{Document, Json, Kind};
 use callgate_mcp::skim::Skimmer;
 use callgate_mcp::{Decided, IdKey};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 
 use super::SESSION;
-use super::child::one_line;
 use super::conversation::Post;
-use crate::account::{Account, Budget, Share};
+use super::process::one_line;
+use super::wire::{Events, Wire, event_stream};
+use crate::account::{Account, Share};
 use crate::routes::json;
 use crate::telemetry::Visit;
 
-/// Past this many unread bytes, no more is taken from the server.
-const BACKLOG: usize = 8 << 20;
-const KEPT_BYTES: usize = 4 << 20;
-const KEPT_FOR: Duration = Duration::from_secs(300);
 /// An answer that takes longer becomes a stream, which can be resumed and is kept alive.
 const UNDECIDED: Duration = Duration::from_secs(2);
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -39,24 +32,6 @@ pub(super) struct Streams {
     open: Vec<Stream>,
     last: u64,
     wire: Wire,
-}
-
-/// What all of a conversation's streams share.
-struct Wire {
-    session: Option<HeaderValue>,
-    account: Arc<Account>,
-    unread: Arc<Budget>,
-    kept: VecDeque<Kept>,
-    kept_bytes: usize,
-    last_event: u64,
-}
-
-struct Kept {
-    stream: u64,
-    number: u64,
-    at: Instant,
-    is_delivered: bool,
-    event: Bytes,
 }
 
 struct Stream {
@@ -75,7 +50,7 @@ struct Stream {
 
 enum Outlet {
     Undecided(oneshot::Sender<Response>),
-    Events(mpsc::UnboundedSender<Bytes>),
+    Events(Events),
     Detached,
 }
 
@@ -89,21 +64,10 @@ pub(super) struct Origin {
     pub is_streamed: bool,
 }
 
-/// Counts against the budgets until the socket has taken it.
-struct Unread(Bytes, #[allow(dead_code, reason = "held to be dropped")] [Share; 2]);
-
 impl Streams {
     pub fn new(session: Option<&str>, account: Arc<Account>) -> Self {
         let side = session.map(|_| Stream::new(SIDE, Outlet::Detached));
-        let session = session.and_then(|id| id.parse().ok());
-        let wire = Wire {
-            session,
-            account,
-            unread: Budget::new(BACKLOG),
-            kept: VecDeque::new(),
-            kept_bytes: 0,
-            last_event: 0,
-        };
+        let wire = Wire::new(session, account);
         Self { open: side.into_iter().collect(), last: SIDE, wire }
     }
 
@@ -132,20 +96,16 @@ impl Streams {
         let after = after
             .and_then(|id| id.split_once('-'))
             .and_then(|(stream, event)| stream.parse().ok().zip(event.parse().ok()));
-        let (number, (events, response)) =
-            (after.map_or(SIDE, |(stream, _)| stream), self.wire.event_stream());
-        let is_due = |it: &Kept| {
-            it.stream == number
-                && after.map_or(!it.is_delivered, |(_, event): (u64, u64)| it.number > event)
-        };
-        let due = self.wire.kept.iter_mut().filter(|it| is_due(it)).map(|it| {
-            it.is_delivered = true;
-            it.event.clone()
-        });
-        let due: Vec<Bytes> = due.collect();
-        // Some clients wait for a first byte.
-        let first = due.is_empty().then_some(Bytes::from_static(b": open\n\n"));
-        first.into_iter().chain(due).for_each(|event| drop(events.send(self.wire.counted(event))));
+        let number = after.map_or(SIDE, |(stream, _)| stream);
+        if !self.wire.remembers(number) && self.open.iter().all(|it| it.number != number) {
+            let gone = super::error(
+                None,
+                4100,
+                "this stream's events are no longer kept; its call may have run",
+            );
+            return drop(answer.send(json(410, gone)));
+        }
+        let (events, response) = self.wire.replay(number, after.map(|(_, event)| event));
         if let Some(stream) = self.open.iter_mut().find(|it| it.number == number) {
             (stream.outlet, stream.active) = (Outlet::Events(events), Instant::now());
         }
@@ -177,9 +137,8 @@ impl Streams {
                         .any(|it| it == id || (it.is_mangled_as(id) && !is_pending(it)))
                 })
             };
-            // A cancellation can complete another post's batch.
-            let own =
-                posted.filter(|at| self.open.get(*at).is_some_and(|it| !it.awaited.is_empty()));
+            // A post that reuses an id in flight gets its own error, not the other's stream.
+            let own = posted.filter(|at| self.open.get(*at).is_some_and(answers));
             if let Some(at) = own.or_else(|| self.open.iter().position(answers)).or(posted) {
                 self.open.remove(at).finish(message, origin, &mut self.wire);
             }
@@ -246,7 +205,7 @@ impl Streams {
                 _ => {}
             }
         }
-        self.wire.forget_while(|_, oldest| now >= oldest.at + KEPT_FOR);
+        self.wire.forget_old(now);
     }
 
     pub fn awaited(&self) -> impl Iterator<Item = &IdKey> {
@@ -258,7 +217,7 @@ impl Streams {
     }
 
     pub fn is_congested(&self) -> bool {
-        self.wire.unread.is_overdrawn() || self.wire.account.outbound.is_overdrawn()
+        self.wire.is_congested()
     }
 
     /// Returns when the client of the first stream has disconnected.
@@ -325,7 +284,7 @@ impl Stream {
 
     fn begin_events(&mut self, wire: &mut Wire) {
         if matches!(self.outlet, Outlet::Undecided(_)) {
-            let (events, response) = wire.event_stream();
+            let (events, response) = event_stream();
             self.respond(response, wire);
             self.outlet = Outlet::Events(events);
             if self.is_primed && wire.session.is_some() {
@@ -335,27 +294,9 @@ impl Stream {
     }
 
     fn emit(&mut self, line: &[u8], wire: &mut Wire) {
-        wire.last_event += 1;
-        let id = wire
-            .session
-            .as_ref()
-            .map(|_| format!("id: {}-{}\n", self.number, wire.last_event))
-            .unwrap_or_default();
-        let kind: &[u8] = if line == b"\n" { b"retry: 1000\n" } else { b"event: message\n" };
-        let event = Bytes::from([id.as_bytes(), kind, b"data: ", line, b"\n"].concat());
         self.active = Instant::now();
-        let is_delivered = matches!(&self.outlet, Outlet::Events(events) if events.send(wire.counted(event.clone())).is_ok());
-        if wire.session.is_some() {
-            wire.kept_bytes += event.len();
-            wire.kept.push_back(Kept {
-                stream: self.number,
-                number: wire.last_event,
-                at: self.active,
-                is_delivered,
-                event,
-            });
-            wire.forget_while(|wire, _| wire.kept_bytes > KEPT_BYTES && wire.kept.len() > 1);
-        }
+        let events = if let Outlet::Events(events) = &self.outlet { Some(events) } else { None };
+        wire.emit(self.number, line, events);
     }
 
     fn respond(&mut self, mut response: Response, wire: &Wire) {
@@ -370,32 +311,6 @@ impl Stream {
     }
 }
 
-impl Wire {
-    fn counted(&self, bytes: Bytes) -> Bytes {
-        let shares = [&self.unread, &self.account.outbound].map(|budget| budget.take(bytes.len()));
-        Bytes::from_owner(Unread(bytes, shares))
-    }
-
-    fn event_stream(&self) -> (mpsc::UnboundedSender<Bytes>, Response) {
-        let (sender, mut events) = mpsc::unbounded_channel();
-        let events = futures_util::stream::poll_fn(move |context| {
-            events.poll_recv(context).map(|it| it.map(Ok::<_, Infallible>))
-        });
-        let headers = [
-            (CONTENT_TYPE, "text/event-stream"),
-            (CACHE_CONTROL, "no-store"),
-            (HeaderName::from_static("x-accel-buffering"), "no"),
-        ];
-        (sender, (headers, Body::from_stream(events)).into_response())
-    }
-
-    fn forget_while(&mut self, is_spare: impl Fn(&Self, &Kept) -> bool) {
-        while self.kept.front().is_some_and(|oldest| is_spare(self, oldest)) {
-            self.kept_bytes -= self.kept.pop_front().map_or(0, |it| it.event.len());
-        }
-    }
-}
-
 impl Outlet {
     fn is_attached(&self) -> bool {
         match self {
@@ -403,11 +318,5 @@ impl Outlet {
             Self::Events(events) => !events.is_closed(),
             Self::Detached => false,
         }
-    }
-}
-
-impl AsRef<[u8]> for Unread {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
     }
 }

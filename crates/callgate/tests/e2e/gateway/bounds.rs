@@ -116,3 +116,21 @@ fn one_session_too_many_ends_the_least_used() {
     let third = gateway.initialize("");
     assert_eq!([status(&first), status(&second), status(&third)], [200, 404, 200]);
 }
+
+#[test]
+fn a_session_that_has_ended_gives_up_its_endless_call_and_its_process() {
+    let world = World::new(ALLOW);
+    let (command, server) = world.puppet_server();
+    let gateway = world.serve(&format!("drain = '1s'\n{}", serving(&command)), &["--no-auth"]);
+    let session = thread::scope(|scope| {
+        let session = scope.spawn(|| gateway.initialize(""));
+        server.send(result(server.json()["id"].take(), json!({})));
+        session.join().unwrap()
+    });
+    let own = [("mcp-session-id", session.as_str())];
+    let endless = post_aside(&gateway, "", &own, &call(1, "t", json!({})));
+    server.line();
+    gateway.send("DELETE", "/mcp/mock", "", &own, "");
+    assert_says(&words(&endless.join().unwrap().json()), &["session has ended"]);
+    assert!(server.next().is_none());
+}

@@ -216,3 +216,31 @@ fn over_tls_only_a_client_that_trusts_the_certificate_gets_through() {
     });
     assert_eq!(codes, [0, 2]);
 }
+
+#[test]
+fn naming_another_session_leaves_no_pause_and_can_be_turned_off() {
+    let world = World::new("default = 'allow'\nlimit = [{ max = 1, per = 'session' }]");
+    let ask = |gateway: &Gateway, session| {
+        outcome(
+            &gateway
+                .post("", &[("callgate-session", session)], &tool_call(1, "t", json!({})))
+                .json(),
+        )
+    };
+    let gateway = world.serve(&recording_settings(), &["--no-auth"]);
+    assert_eq!(
+        ["", "", "a"].map(|session| ask(&gateway, session)),
+        ["ran", "budget_denied", "ran"]
+    );
+    world.json(&["pause", "agent"]);
+    assert_eq!(ask(&gateway, "b"), "paused");
+    world.json(&["resume", "agent"]);
+
+    let fixed = world
+        .serve(&format!("callers_name_sessions = false\n{}", recording_settings()), &["--no-auth"]);
+    let cleared = json!({"hook_event_name": "SessionStart", "source": "clear"}).to_string();
+    world.hook_with(&["claude-code", "--gateway", &fixed.url], &cleared);
+    assert_eq!([ask(&fixed, "b"), ask(&gateway, "a")], ["budget_denied"; 2]);
+    world.hook_with(&["claude-code", "--gateway", &gateway.url, "--session", "a"], &cleared);
+    assert_eq!(ask(&gateway, "a"), "ran");
+}

@@ -319,3 +319,64 @@ fn a_further_round_at_another_replica_is_one_call_and_counts_once() {
     assert_eq!(outcome(&replicas[0].post("", &[], &again).json()), "rate_limited");
     assert_eq!(statuses(&world, 1), "ok");
 }
+
+#[test]
+fn a_call_without_a_session_is_never_held() {
+    let world = World::new(&holding().replace("25s", "1h"));
+    let gateway = world.serve(&recording_settings(), OPEN);
+    let ask = || outcome(&gateway.post("", &[], &call(1, "pay", json!({}))).json());
+    assert_eq!(ask(), "approval_required");
+    world.json(&["approve", &world.only_pending(), "--by", "dana"]);
+    assert_eq!(ask(), "ran");
+}
+
+#[test]
+fn a_shared_childs_cancellation_ends_only_a_subscription() {
+    let world = World::new(ALLOW);
+    let (command, server) = world.puppet_server();
+    let gateway = world.serve(&serving(&command), OPEN);
+    let start = |method| {
+        (
+            post_aside(&gateway, "", &[], &stateless("own", method, json!({}))),
+            server.json()["id"].take(),
+        )
+    };
+    let ((listening, subscription), (listing, list)) =
+        (start("subscriptions/listen"), start("prompts/list"));
+    [cancel(subscription), cancel(list.clone()), result(list, json!({}))]
+        .iter()
+        .for_each(|line| server.send(line));
+    assert_eq!(listening.join().unwrap().json(), parse(cancel("own")));
+    assert_eq!(listing.join().unwrap().json(), parse(result("own", json!({}))));
+}
+
+#[test]
+fn a_call_that_is_cancelled_in_the_queue_never_runs_though_its_id_is_used_again() {
+    let world = World::new(ALLOW);
+    let script = RECORDING_SERVER.replace(
+        "; done",
+        r#"; case $line in *'"stall"'*) until [ -e go ]; do sleep 0.02; done;; esac; done"#,
+    );
+    let gateway = world.serve(&serving(&["sh".to_owned(), "-c".to_owned(), script]), OPEN);
+    let session = gateway.initialize("");
+    let own = [("mcp-session-id", session.as_str())];
+    gateway.post("", &own, &call(1, "stall", json!({})));
+    let start = |count, message: String| {
+        let answer = post_aside(&gateway, "", &own, &message);
+        eventually(|| (world.records("decision").len() == count).then_some(()));
+        answer
+    };
+    start(2, call(2, "filler", json!({"text": "x ".repeat(50_000)})));
+    let batch = start(3, format!("[{}]", call(3, "cancelled", json!({}))));
+    let again = start(4, format!("[{},{}]", cancel(3), call(3, "again", json!({}))));
+    world.write("go", "");
+    assert_eq!(again.join().unwrap().json()[0]["id"], 3);
+    assert!(!batch.join().unwrap().body.contains("result"));
+    let seen: Vec<String> =
+        world.seen().iter().skip(1).map(|it| text(&it["params"]["name"])).collect();
+    assert_eq!(seen, ["stall", "filler", "again"]);
+    assert_eq!(
+        gateway.send("GET", "/mcp/mock", "", &[own[0], ("last-event-id", "99-1")], "").status,
+        410
+    );
+}
