@@ -139,7 +139,7 @@ impl Streams {
             };
             // A post that reuses an id in flight gets its own error, not the other's stream.
             let own = posted.filter(|at| self.open.get(*at).is_some_and(answers));
-            if let Some(at) = own.or_else(|| self.open.iter().position(answers)).or(posted) {
+            if let Some(at) = own.or_else(|| self.open.iter().rposition(answers)).or(posted) {
                 self.open.remove(at).finish(message, origin, &mut self.wire);
             }
             return;
