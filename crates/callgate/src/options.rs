@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use callgate_gate::{Config, Gate, GateError, Gateway, Home, Outpost, derive_session, os_user};
 use callgate_policy::{Caller, DEFAULT_TENANT, Project};
@@ -33,7 +33,7 @@ pub struct Options {
         hide_env_values = true
     )]
     store: Option<String>,
-    /// A gateway to use in place of a store, with the key in CALLGATE_KEY
+    /// A gateway to use in place of a store, with the key in CALLGATE_KEY [default: the one that setup joined]
     #[arg(long, global = true, env = "CALLGATE_GATEWAY", value_name = "URL")]
     gateway: Option<String>,
     /// The acting agent [default: the client's own name]
@@ -66,6 +66,8 @@ pub struct Options {
     /// Print one JSON object a line
     #[arg(long, global = true)]
     pub json: bool,
+    #[arg(skip)]
+    joined: OnceLock<Option<String>>,
 }
 
 #[derive(Args)]
@@ -99,15 +101,38 @@ impl Options {
     }
 
     pub fn has_gateway(&self) -> bool {
-        given(&self.gateway).is_some()
+        self.gateway_url().is_some()
+    }
+
+    /// Once `setup` has joined a gateway, a pause or a yes in a local store would reach no agent.
+    pub fn gateway_url(&self) -> Option<&str> {
+        let joined = || match std::fs::read_to_string(self.home().ok()?.gateway()) {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                None
+            }
+            // What cannot be read is no valid address either.
+            read => Some(read.unwrap_or_default().trim_start_matches('\u{feff}').trim().to_owned()),
+        };
+        given(&self.gateway).or_else(|| {
+            self.joined.get_or_init(|| given(&self.store).map_or_else(joined, |_| None)).as_deref()
+        })
+    }
+
+    fn home(&self) -> Result<Home, Failure> {
+        let folder = given(&self.home).map(|folder| Home::absolute(folder.into()));
+        folder
+            .map_or_else(Home::find, |folder| folder.map(|folder| Home { folder }))
+            .ok_or_else(homeless)
     }
 
     /// With no key at all, it can reach only a gateway that asks for none.
     pub fn gateway(&self) -> Result<Option<Gateway>, Failure> {
-        let Some(url) = given(&self.gateway) else { return Ok(None) };
+        let Some(url) = self.gateway_url() else { return Ok(None) };
         let key = match std::env::var("CALLGATE_KEY").ok().filter(|key| !key.trim().is_empty()) {
             Some(key) => key,
-            None => read_key(&self.config()?.home)?,
+            None => read_key(&self.home()?)?,
         };
         let key = key.trim_start_matches('\u{feff}').trim().to_owned();
         Gateway::new(url, key).map(Some).map_err(Failure::Usage)
@@ -142,12 +167,8 @@ impl Options {
     }
 
     pub fn config(&self) -> Result<Config, Failure> {
-        let homeless = || Failure::usage("cannot find a home folder; set CALLGATE_HOME");
         let absolute = |path: &str| Home::absolute(path.into()).ok_or_else(homeless);
-        let mut config = Config::new(match given(&self.home) {
-            Some(folder) => Home { folder: absolute(folder)? },
-            None => Home::find().ok_or_else(homeless)?,
-        });
+        let mut config = Config::new(self.home()?);
         config.observes = self.observe;
         config.warn = Arc::new(terminal::warn);
         let policy =
@@ -176,7 +197,7 @@ impl Options {
                 given(&self.store)
                     .and_then(|url| config.store.file().map_or(Some(url.to_owned()), text)),
             ),
-            ("--gateway", given(&self.gateway).map(str::to_owned)),
+            ("--gateway", self.gateway_url().map(str::to_owned)),
             ("--tenant", given(&self.tenant).map(str::to_owned)),
             ("--role", given(&self.role).map(str::to_owned)),
         ];
@@ -258,7 +279,7 @@ impl Options {
 
     /// What is meant for a gateway must never end up in a store here.
     fn require_local(&self) -> Result<(), Failure> {
-        let message = "this needs a store, not a gateway; leave out --gateway and CALLGATE_GATEWAY";
+        let message = "this needs a store, not a gateway; name one with --store, and leave out --gateway and CALLGATE_GATEWAY";
         if self.has_gateway() { Err(Failure::usage(message)) } else { Ok(()) }
     }
 
@@ -268,6 +289,10 @@ impl Options {
         if self.json { terminal::row(&mut out, row) } else { writeln!(out, "{}", Safe(text)) }?;
         Ok(out.flush()?)
     }
+}
+
+fn homeless() -> Failure {
+    Failure::usage("cannot find a home folder; set CALLGATE_HOME")
 }
 
 fn read_key(home: &Home) -> Result<String, Failure> {

@@ -122,6 +122,9 @@ impl Line {
             "approval" if text("state") == "approved" || text("state") == "denied" => {
                 format!("{call}  by {}{}", text("by"), optional(": ", "note"))
             }
+            "policy_version" => {
+                format!("version {}  by {}  {}", number("version"), text("by"), text("digest"))
+            }
             "grant" => format!("{}: {}  by {}", text("kind"), text("scope"), text("by")),
             "pause" => {
                 let session = self.json().text("session").unwrap_or("every session".into());

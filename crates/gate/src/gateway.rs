@@ -30,7 +30,7 @@ pub struct Gateway {
 pub enum GatewayError {
     /// The request may or may not have taken effect.
     #[error(
-        "the gateway at {url} cannot be reached ({cause}); check that it is running, and the address in --gateway or CALLGATE_GATEWAY"
+        "the gateway at {url} cannot be reached ({cause}); check that it and its store are running, and the address in --gateway or CALLGATE_GATEWAY"
     )]
     Unreachable { url: String, cause: String },
     #[error(
@@ -51,6 +51,9 @@ impl Gateway {
     pub fn new(url: &str, key: String) -> Result<Self, String> {
         let url = url.trim().trim_end_matches('/');
         let is_loopback = is_loopback(url)?;
+        if url.contains("/mcp/") {
+            return Err("--gateway takes the gateway's own address; leave out /mcp/NAME".to_owned());
+        }
         let mut authorization = match key.as_str() {
             "" => HeaderValue::from_static(""),
             key => HeaderValue::try_from(format!("Bearer {key}"))

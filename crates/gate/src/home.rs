@@ -64,6 +64,11 @@ impl Home {
         self.folder.join("webhook-secret")
     }
 
+    /// The address of the gateway that `setup` joined.
+    pub fn gateway(&self) -> PathBuf {
+        self.folder.join("gateway")
+    }
+
     /// This machine's key to a gateway.
     pub fn gateway_key(&self) -> PathBuf {
         self.folder.join("gateway-key")

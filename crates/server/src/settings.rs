@@ -114,7 +114,10 @@ impl Settings {
     pub fn load(path: &Path) -> Result<Self, SettingsError> {
         let fault =
             |cause: &dyn std::fmt::Display| SettingsError(format!("{}: {cause}", path.display()));
-        let text = std::fs::read_to_string(path).map_err(|error| fault(&error))?;
+        let text = std::fs::read_to_string(path).map_err(|error| match error.kind() {
+            std::io::ErrorKind::InvalidData => fault(&"it is not UTF-8 text; save it as UTF-8"),
+            _ => fault(&error),
+        })?;
         // The parser's own report quotes the line, which may hold a secret.
         let mut settings: Self = toml::from_str(&text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();

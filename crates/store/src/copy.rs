@@ -26,7 +26,9 @@ pub struct Copied {
 pub enum CopyError {
     #[error(transparent)]
     Store(#[from] StoreError),
-    #[error("a store is copied from a SQLite file (--store) to a postgres:// URL (--to)")]
+    #[error(
+        "a store is copied from a SQLite file (--store or CALLGATE_STORE) to a postgres:// URL (--to)"
+    )]
     Direction,
     #[error("the database already holds a store, so nothing was copied; name an empty one")]
     NotEmpty,

@@ -21,7 +21,7 @@ pub struct Serve {
     #[arg(long, value_name = "FILE", env = "CALLGATE_CONFIG")]
     config: PathBuf,
     /// The address and port [default: 127.0.0.1:8787]
-    #[arg(long, value_name = "ADDR", env = "CALLGATE_LISTEN")]
+    #[arg(long, value_name = "ADDR", env = "CALLGATE_LISTEN", value_parser = address)]
     listen: Option<SocketAddr>,
     /// Take a caller without a credential for --agent. Works on loopback only
     #[arg(long)]
@@ -55,4 +55,9 @@ impl Serve {
         log.flush();
         served.map_err(Failure::usage)
     }
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let text = text.trim().replace("localhost:", "127.0.0.1:");
+    text.parse().map_err(|_| "write an address and a port, such as 127.0.0.1:8787")
 }

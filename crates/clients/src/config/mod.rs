@@ -108,6 +108,13 @@ impl Layout {
     pub fn rewrite(self, text: &str, callgate: Option<&Invocation<'_>>) -> Result<String, String> {
         let change = |name: &str, entry| match entry {
             Entry::Local { command, variables } => edit_local(name, command, &variables, callgate),
+            Entry::Remote(remote, _)
+                if callgate
+                    .and_then(Invocation::gateway)
+                    .is_some_and(|it| served_name(&remote.url, it).is_some()) =>
+            {
+                None
+            }
             Entry::Remote(remote, None) => {
                 let (flags, environment) = remote.flags();
                 Some(Edit::WrapRemote(callgate?.run_line(name, &flags), environment))
@@ -138,6 +145,10 @@ impl Layout {
 }
 
 impl Invocation<'_> {
+    fn gateway(&self) -> Option<&str> {
+        self.flags.iter().skip_while(|flag| *flag != "--gateway").nth(1).map(String::as_str)
+    }
+
     /// Of the `earlier` flags of `run`, those stay that the user added or that name a remote server.
     fn run_line(&self, name: &str, earlier: &[String]) -> Vec<String> {
         let (mut added, mut words) = (Vec::new(), earlier.iter());
@@ -157,7 +168,18 @@ impl Invocation<'_> {
     }
 }
 
+/// The gateway decides such a server's calls itself. Wrapping it would ask and count twice.
+fn served_name<'a>(url: &'a str, gateway: &str) -> Option<&'a str> {
+    let name = url.strip_prefix(gateway.trim_end_matches('/'))?.strip_prefix("/mcp/")?;
+    Some(name).filter(|name| !name.contains(['/', '?', '#']))
+}
+
 impl Server {
+    /// Its name at the gateway, if the client reaches it there directly.
+    pub fn name_at(&self, gateway: Option<&str>) -> Option<&str> {
+        served_name(self.url.as_deref().filter(|_| self.command.is_none())?, gateway?)
+    }
+
     fn new(name: &str, entry: Entry) -> Self {
         let (command, remote, obstacle) = match entry {
             Entry::Local { command, variables } => {

@@ -73,6 +73,7 @@ impl LivePolicy {
                 .chain([
                     config.home.policy(),
                     config.home.program(),
+                    config.home.gateway(),
                     config.organisation_policy.clone(),
                 ])
                 .chain(running_program())

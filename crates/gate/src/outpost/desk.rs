@@ -124,12 +124,15 @@ impl Gate {
                 Reply::Nothing
             }
             Errand::HasAccepted(tools) => flag(self.has_accepted(call, &tools)),
-            Errand::HasListed => flag(
-                self.store
-                    .read(&caller.tenant)?
-                    .tool(&catalog::shelf(call), call.action.name())?
-                    .is_some(),
-            ),
+            Errand::HasListed => {
+                let (store, tool) = (self.store.read(&caller.tenant)?, call.action.name());
+                flag(
+                    store
+                        .tool(&catalog::shelf(call), tool)?
+                        .or(store.tool(call.server, tool)?)
+                        .is_some(),
+                )
+            }
             Errand::NoteRejection => {
                 self.note_rejection(caller, call.server, "invalid_request");
                 Reply::Nothing

@@ -186,7 +186,7 @@ impl Outpost {
         )
     }
 
-    /// Whether a proxy of this agent has listed the tool.
+    /// Whether a proxy of this agent, or the gateway itself, has listed the tool.
     pub fn has_listed(&self, server: &str, tool: &str) -> bool {
         let method = Action::Tool(tool).method().to_owned();
         let call = Described {

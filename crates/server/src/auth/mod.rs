@@ -75,13 +75,8 @@ impl App {
                 self.identify(bearer.map_or("", |(_, credential)| credential.trim())).await?
             }
         };
-        if !rights.is_empty() && !rights.iter().any(|right| identity.who.rights.contains(right)) {
-            let rights: Vec<&str> = rights.iter().map(|right| right.as_str()).collect();
-            return Err(Fault::new(
-                403,
-                "forbidden",
-                format!("this needs the right of {}", rights.join(" or ")),
-            ));
+        if !rights.is_empty() {
+            identity.who.require(rights)?;
         }
         Ok(identity)
     }

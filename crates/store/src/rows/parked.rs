@@ -9,8 +9,9 @@ use crate::sql::values;
 impl Reader<'_> {
     /// The unexpired rows with this key, each with its number: the highest 16, highest first.
     pub fn parked(&self, key: &str) -> Result<Vec<(u64, String)>, StoreError> {
+        // The sum keeps the database from searching by time, which would read every row.
         self.db.query(
-            "SELECT number, state FROM parked WHERE tenant = ? AND key IS ? AND expires > ? ORDER BY number DESC LIMIT 16",
+            "SELECT number, state FROM parked WHERE tenant = ? AND key IS ? AND expires + 0 > ? ORDER BY number DESC LIMIT 16",
             values![self.tenant, key, self.now],
             |row| Ok((row.get(0)?, row.get(1)?)),
         )

@@ -62,7 +62,14 @@ impl Doctor {
         let project_files =
             |client: Client| root.iter().flat_map(move |root| client.project_files(root));
         let clients = self.clients.chosen(|client| client.is_in_use(&folders, root.as_deref()));
-        let seen = options.look(last_calls).unwrap_or_else(|failure| {
+        let gateway = options.gateway_url();
+        gateway.iter().for_each(|url| {
+            terminal::note(format!(
+                "The gateway at {url} decides and records this machine's calls."
+            ))
+        });
+        let seen = if gateway.is_some() { Ok(Vec::new()) } else { options.look(last_calls) };
+        let seen = seen.unwrap_or_else(|failure| {
             terminal::warn(&format!("the ledger cannot be read: {failure}"));
             Vec::new()
         });
@@ -71,14 +78,14 @@ impl Doctor {
             let own = client.user_files(&folders).into_iter().map(|file| (file, ""));
             let files: Vec<_> =
                 own.chain(project_files(client).map(|file| (file, " --project"))).collect();
-            let items = examine(client, &files, &place.cwd);
+            let items = examine(client, &files, &place.cwd, gateway);
             is_sound &=
                 items.iter().all(|item| matches!(item.state, State::Governed | State::Remote));
             let seen = seen.iter().find(|(agent, _)| agent == client.id()).map(|(_, time)| *time);
             if options.json {
                 print_json(&mut out, client, &items, seen)
             } else {
-                print(&mut out, client, &items, seen)
+                print(&mut out, client, &items, gateway.is_none().then_some(seen))
             }?;
             out.flush()?;
         }
@@ -90,7 +97,7 @@ impl Doctor {
 }
 
 /// Each file comes with the flag that makes `setup` see it.
-fn examine(client: Client, files: &[(File, &str)], cwd: &str) -> Vec<Item> {
+fn examine(client: Client, files: &[(File, &str)], cwd: &str, gateway: Option<&str>) -> Vec<Item> {
     let (mut items, mut unhooked) = (Vec::new(), None);
     for (File { path, layout }, scope) in files {
         let setup = format!("Run `callgate setup --client {}{scope}`.", client.id());
@@ -116,6 +123,9 @@ fn examine(client: Client, files: &[(File, &str)], cwd: &str) -> Vec<Item> {
             let finding = match (&server.command, &server.obstacle) {
                 (Some(command), _) if server.is_wrapped() => {
                     probe::server(command, cwd).explain(&setup)
+                }
+                _ if server.name_at(gateway).is_some() => {
+                    (State::Remote, "The gateway serves it, and decides its calls.".to_owned())
                 }
                 (_, None) => (State::Ungated, setup.clone()),
                 (_, Some(obstacle)) => (
@@ -170,11 +180,13 @@ fn print(
     out: &mut impl Write,
     client: Client,
     items: &[Item],
-    seen: Option<Timestamp>,
+    seen: Option<Option<Timestamp>>,
 ) -> io::Result<()> {
-    let seen = seen.map_or("no call seen yet; restart it and use a tool".to_owned(), |time| {
-        format!("last call {}", local_time(time))
-    });
+    let seen = match seen {
+        None => "its calls are in the gateway's ledger".to_owned(),
+        Some(None) => "no call seen yet; restart it and use a tool".to_owned(),
+        Some(Some(time)) => format!("last call {}", local_time(time)),
+    };
     writeln!(out, "{}  {}", Painted(STRONG, client.id()), Painted(FAINT, seen))?;
     for Item { kind, name, file, state, advice } in items {
         let style = match state {

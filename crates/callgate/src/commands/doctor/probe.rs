@@ -49,6 +49,7 @@ impl Probed {
                     "It only observes. Remove mode = \"observe\" from the policy, or set it up without --observe. {setup}"
                 ),
             ),
+            Self::Failed(cause) if cause.contains("the gateway at ") => (State::Broken, cause),
             Self::Failed(cause) => (
                 State::Broken,
                 format!(
@@ -79,6 +80,11 @@ fn run(words: &[String], input: &str, cwd: &str) -> Probed {
         Ok((_, said)) => {
             let reply = serde_json::from_str(&said).ok();
             let cause = reply.as_ref().and_then(refusal).unwrap_or(said.trim());
+            // The proxy's warning says it more briefly than its reply does.
+            let cause = cause
+                .strip_prefix("callgate: warning: ")
+                .and_then(|it| it.lines().next())
+                .unwrap_or(cause);
             Probed::Failed(format!("It failed: {cause:.400}"))
         }
         Err(error) => Probed::Failed(format!("{program} cannot be run: {error}")),

@@ -98,7 +98,9 @@ impl Hook {
                 .and_then(|it| it.tool(server, tool))
                 .is_ok_and(|it| it.is_some()),
         };
-        let Some((server, tool)) = route::route(dialect, &tool_use.tool, &place, has_listed) else {
+        let Some((server, tool)) =
+            route::route(dialect, &tool_use.tool, &place, options.gateway_url(), has_listed)
+        else {
             answer.give(if response.is_some() { Reply::Done } else { Reply::NoOpinion });
             return Ok(());
         };

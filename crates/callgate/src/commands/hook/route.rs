@@ -17,24 +17,28 @@ pub fn route(
     dialect: Dialect,
     tool: &Tool,
     place: &Place,
+    gateway: Option<&str>,
     has_listed: impl Fn(&str, &str) -> bool,
 ) -> Option<(String, String)> {
     let configured = || configured(dialect, place);
+    let is_gated_entry = |server: &Server| server.is_wrapped() || server.name_at(gateway).is_some();
+    let is_judged = |server: &Server, tool: &str| {
+        is_gated_entry(server) && has_listed(server.name_at(gateway).unwrap_or(&server.name), tool)
+    };
     let (server, name, is_wrapped) = match tool {
         Tool::BuiltIn(name) => return Some((BUILT_IN.to_owned(), name.clone())),
         Tool::Mcp { server, name, launch: Some(launch) } => {
             (server.clone(), name.as_str(), is_gated(launch))
         }
         Tool::Mcp { server: Some(server), name, .. } => {
-            let (server, is_wrapped) =
-                known_as(server, &configured()).unwrap_or((server.clone(), false));
-            let is_wrapped = is_wrapped && has_listed(&server, name);
+            let (server, is_wrapped) = known_as(server, &configured(), |it| is_judged(it, name))
+                .unwrap_or((server.clone(), false));
             (Some(server), name.as_str(), is_wrapped)
         }
         Tool::Mcp { server: None, name, .. } => {
             let servers = configured();
-            let is_wrapped = servers.iter().all(Server::is_wrapped)
-                && servers.iter().any(|server| has_listed(&server.name, name));
+            let is_wrapped = servers.iter().all(is_gated_entry)
+                && servers.iter().any(|server| is_judged(server, name));
             (None, name.as_str(), is_wrapped)
         }
         Tool::Joined { whole, prefix, separator } => {
@@ -45,12 +49,10 @@ pub fn route(
                 .peekable();
             let servers = splits.peek().map(|_| configured()).unwrap_or_default();
             match splits.find_map(|(server, name)| {
-                Some((known_as(server, &servers)?, name.strip_prefix(separator)?))
+                let name = name.strip_prefix(separator)?;
+                Some((known_as(server, &servers, |it| is_judged(it, name))?, name))
             }) {
-                Some(((server, is_wrapped), name)) => {
-                    let is_wrapped = is_wrapped && has_listed(&server, name);
-                    (Some(server), name, is_wrapped)
-                }
+                Some(((server, is_wrapped), name)) => (Some(server), name, is_wrapped),
                 None if prefix.is_empty() && !rest.contains(separator) => {
                     return Some((BUILT_IN.to_owned(), whole.clone()));
                 }
@@ -64,13 +66,17 @@ pub fn route(
     (!is_wrapped).then(|| (server, name.to_owned()))
 }
 
-/// The configured name, and whether every entry of that name is wrapped. Clients turn the signs in a
-/// name into underscores.
-fn known_as(name: &str, servers: &[Server]) -> Option<(String, bool)> {
+/// The configured name, and whether every entry of that name is judged elsewhere. Clients turn the signs
+/// in a name into underscores.
+fn known_as(
+    name: &str,
+    servers: &[Server],
+    is_judged: impl Fn(&Server) -> bool,
+) -> Option<(String, bool)> {
     let plain =
         |name: &str| name.to_lowercase().replace(|it: char| !it.is_ascii_alphanumeric(), "_");
     let mut entries = servers.iter().filter(|server| plain(&server.name) == plain(name)).peekable();
-    Some((entries.peek()?.name.clone(), entries.all(Server::is_wrapped)))
+    Some((entries.peek()?.name.clone(), entries.all(is_judged)))
 }
 
 fn configured(dialect: Dialect, place: &Place) -> Vec<Server> {

@@ -1,5 +1,6 @@
 //! `callgate setup`
 
+mod gateway;
 mod journal;
 mod plan;
 mod program;
@@ -70,6 +71,8 @@ impl Setup {
         let (journal, program) = (Journal::new(&config.home), Program::find(&config.home)?);
         let targets = self.targets(&journal, &config.system)?;
         let flags = options.portable_flags(&config);
+        let joining = if self.undo { None } else { options.gateway()? };
+        joining.iter().try_for_each(|it| gateway::check(it, &config.home))?;
         let (mut changes, mut faults) = (Vec::new(), 0);
         for target in &targets {
             match self.change(target, &journal, &program, &flags) {
@@ -82,13 +85,15 @@ impl Setup {
         }
         changes.iter().try_for_each(|change| show(change, options.json))?;
         if !self.undo {
-            let remarks: BTreeSet<String> = targets.iter().flat_map(Target::remarks).collect();
+            let remarks: BTreeSet<String> =
+                targets.iter().flat_map(|target| target.remarks(options.gateway_url())).collect();
             remarks.iter().for_each(terminal::note);
         }
         if !changes.is_empty() && !self.dry_run {
             self.confirm(changes.len())?;
             if !self.undo {
                 program.install()?;
+                joining.iter().try_for_each(|it| gateway::join(it, &config.home))?;
             }
             for change in &changes {
                 if let Err(error) =
@@ -104,6 +109,7 @@ impl Setup {
         }
         if self.undo && !self.dry_run && journal.close() {
             program.uninstall();
+            gateway::leave(&config.home);
         }
         if !options.json {
             writeln!(io::stdout(), "{}", self.summary(&targets, &changes, faults))?;

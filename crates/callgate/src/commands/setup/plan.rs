@@ -31,11 +31,12 @@ impl Target {
     }
 
     /// What the user should know of the remote servers that are not wrapped yet.
-    pub fn remarks(&self) -> Vec<String> {
+    pub fn remarks(&self, gateway: Option<&str>) -> Vec<String> {
         let text = read_if_present(&self.path).ok().flatten().unwrap_or_default();
         let contents = self.uses.iter().filter_map(|(_, layout)| layout.read(&text).ok());
-        let servers =
-            contents.flat_map(|it| it.servers).filter(|it| it.url.is_some() && !it.is_wrapped());
+        let servers = contents
+            .flat_map(|it| it.servers)
+            .filter(|it| it.url.is_some() && !it.is_wrapped() && it.name_at(gateway).is_none());
         let remark = |Server { name, obstacle, has_headers, .. }| match obstacle {
             Some(obstacle) => Some(format!(
                 "The server {name} in {} is left alone: {obstacle}.",

@@ -95,3 +95,49 @@ fn a_hook_denies_without_a_key_or_a_gateway() {
     gateway.stop();
     assert_says(&hook(&laptop, &gateway, &ls()), &["\"deny\"", "gateway unavailable"]);
 }
+
+#[test]
+fn setup_joins_a_gateway_for_every_later_command_until_it_is_undone() {
+    let (office, laptop) = (World::new(ALLOW), World::bare());
+    let (command, server) = office.puppet_server();
+    let gateway = office.serve(&serving(&command), &[]);
+    let servers = json!({"files": {"type": "http", "url": format!("{}/mcp/mock", gateway.url)}, "own": {"command": "cat"}});
+    let file = laptop.write(".claude.json", json!({"mcpServers": servers}).to_string());
+    let setup = || {
+        laptop.run(&["setup", "--yes", "--client", "claude-code", "--gateway", &gateway.url]).code
+    };
+    for (right, code) in [("--approver", 2), ("--agent", 0)] {
+        laptop.write("gate/gateway-key", office.key(&[right, "bot"]));
+        assert_eq!((setup(), laptop.path("gate/gateway").exists()), (code, code == 0));
+    }
+    let written = parse(std::fs::read_to_string(file).unwrap());
+    assert_eq!(written["mcpServers"]["files"], servers["files"]);
+    assert_says(&written["mcpServers"]["own"].to_string(), &["--gateway"]);
+    assert!(laptop.json(&["setup", "--dry-run", "--client", "claude-code"]).is_empty());
+    assert_eq!(laptop.run(&["doctor", "--client", "claude-code"]).code, 0);
+    let paused = laptop.run(&["pause", "--all"]);
+    assert_eq!(paused.code, 1);
+    assert_says(&paused.err, &["credential of bot lacks"]);
+
+    let decided_by_hook = || {
+        let before = office.records("decision").len();
+        laptop.hook(&ToolUse::mcp("claude-code", "read", json!({})));
+        office.records("decision").len() - before
+    };
+    assert_eq!(decided_by_hook(), 1);
+    let listing = post_aside(
+        &gateway,
+        &office.key(&["--agent", "bot"]),
+        &[],
+        &stateless(1, "tools/list", json!({})),
+    );
+    server.send(result(
+        server.json()["id"].take(),
+        json!({"tools": [{"name": "read", "inputSchema": {}}]}),
+    ));
+    listing.join().unwrap();
+    assert_eq!(decided_by_hook(), 0);
+
+    laptop.json(&["setup", "--undo", "--yes"]);
+    assert_eq!(laptop.run(&["pause", "--all"]).code, 0);
+}

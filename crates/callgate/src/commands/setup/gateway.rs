@@ -1,0 +1,36 @@
+//! Joins this home to a gateway, and parts it again.
+
+use std::{fs, io};
+
+use callgate_gate::{Gateway, Home};
+use callgate_store::create_private_folder;
+
+use crate::failure::Failure;
+use crate::terminal;
+
+/// With a wrong address or key, every call would be refused.
+pub fn check(gateway: &Gateway, home: &Home) -> Result<(), Failure> {
+    let me = gateway.send("GET", "/v1/me", &[], None).map_err(Failure::usage)?;
+    let me: serde_json::Value = serde_json::from_str(&me).unwrap_or_default();
+    if me.get("rights") != Some(&serde_json::json!(["agent"])) {
+        return Err(Failure::usage(
+            "this is no agent's key; make one with `callgate key create --agent NAME`",
+        ));
+    }
+    if std::env::var_os("CALLGATE_KEY").is_some() && !home.gateway_key().exists() {
+        terminal::warn(&format!(
+            "clients pass on no CALLGATE_KEY; put the key in {}",
+            home.gateway_key().display()
+        ));
+    }
+    Ok(())
+}
+
+pub fn join(gateway: &Gateway, home: &Home) -> io::Result<()> {
+    create_private_folder(&home.folder)?;
+    fs::write(home.gateway(), format!("{}\n", gateway.url()))
+}
+
+pub fn leave(home: &Home) {
+    let _ = fs::remove_file(home.gateway());
+}
