@@ -39,21 +39,35 @@ fn packages() -> Vec<PathBuf> {
         .collect()
 }
 
-/// Every flagged file counts as a false alarm, even one that holds a real key for its own tests.
+/// Whether a private key's heading is followed by a key. It shares no code with the detector.
+fn holds_private_key(text: &str) -> bool {
+    let is_base64 = |it: char| it.is_ascii_alphanumeric() || "+/".contains(it);
+    let has_body = |rest: &str| {
+        let start: String = rest.chars().take(200).collect();
+        start.split(|it| !is_base64(it)).any(|run| run.len() >= 60)
+    };
+    text.split("PRIVATE KEY-----").skip(1).any(has_body)
+}
+
+/// Cryptographic crates carry real private keys for their own tests. Any other flag is a false alarm.
 #[test]
 fn at_most_one_file_in_a_thousand_is_flagged() {
     let (scanner, mut paths) = (Scanner::default(), Vec::new());
     packages().iter().for_each(|folder| files(folder, &mut paths));
-    let (mut count, mut bytes, mut flagged) = (0, 0, 0);
+    let (mut count, mut bytes, mut flagged, mut keys) = (0, 0, 0, 0);
     for (path, text) in paths.iter().filter_map(|path| Some((path, fs::read_to_string(path).ok()?)))
     {
         let outbound = scanner.scan_outbound(text.as_bytes()).into_iter().map(|(hit, _)| hit);
-        let detectors: BTreeSet<&str> =
+        let mut detectors: BTreeSet<&str> =
             outbound.chain(scanner.scan(text.as_bytes())).map(|hit| hit.detector).collect();
+        keys += usize::from(holds_private_key(&text) && detectors.remove("private-key"));
         (count, bytes, flagged) =
             (count + 1, bytes + text.len(), flagged + usize::from(!detectors.is_empty()));
         detectors.iter().for_each(|detector| println!("{detector} in {}", path.display()));
     }
-    println!("{flagged} of {count} text files ({} MB) are flagged", bytes / 1_000_000);
+    println!(
+        "{flagged} of {count} text files ({} MB) are flagged, and {keys} rightly for a private key",
+        bytes / 1_000_000
+    );
     assert!(count > 10_000 && flagged * 1000 <= count);
 }
