@@ -23,6 +23,7 @@ azure-storage-key AccountName=a;AccountKey=«{a86}==»;
 google-api-key AIza{a35}
 google-oauth-secret GOCSPX-{a28}
 google-oauth-token ya29.{a120}
+callgate-key cgk_{h10}_{h48}
 cloudflare-token cfut_{a40}{h8}
 digitalocean-token dop_v1_{h64}
 fly-token fm2_{a200}

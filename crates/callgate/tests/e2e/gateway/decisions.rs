@@ -22,7 +22,7 @@ fn a_decision_is_asked_for_and_its_result_reported_once_by_its_own_agent() {
         (&json!(true), &json!(false))
     );
 
-    let secret = made_up_key();
+    let secret = world.key(&["--approver", "dana"]);
     let report = |key: &str, decision: &Value| {
         let body = format!(r#"{{"result":{{"n":12345678901234567890123,"log":"used {secret}"}}}}"#);
         gateway.send(
