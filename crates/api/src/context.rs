@@ -1,8 +1,13 @@
 //! Who performs an operation, and on what.
 
+use std::ops::ControlFlow;
+
 use callgate_gate::Gate;
 use callgate_policy::Project;
-use callgate_store::{Person, Reader, Right, Store, StoreError, Transaction};
+use callgate_store::{
+    Fields, Found, Order, Person, Query, Reader, Right, Store, StoreError, Tally, Transaction,
+};
+use jiff::Timestamp;
 
 use crate::Fault;
 
@@ -69,10 +74,25 @@ impl<'a> Context<'a> {
         &self,
         read: impl FnOnce(&Reader<'_>) -> Result<T, StoreError>,
     ) -> Result<T, Fault> {
-        match self.read(read) {
-            Err(StoreError::Missing(_)) => Ok(T::default()),
-            found => Ok(found?),
-        }
+        or_empty(self.read(read))
+    }
+
+    /// [`Store::find`], with a store that does not exist yet counting as empty.
+    pub(crate) fn find<B>(
+        &self,
+        query: &Query,
+        reach: (Order, u64),
+        visit: impl FnMut(Fields) -> ControlFlow<B>,
+    ) -> Result<Found<B>, Fault> {
+        or_empty(self.store.find(&self.who.tenant, query, reach, visit))
+    }
+
+    pub(crate) fn tally(&self, since: Timestamp, until: Option<Timestamp>) -> Result<Tally, Fault> {
+        or_empty(self.store.tally(&self.who.tenant, Some(since), until))
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        self.store.now()
     }
 
     /// [`Self::peek`], once what has run out of time has been ended.
@@ -101,5 +121,12 @@ impl<'a> Context<'a> {
             Err(StoreError::Missing(_)) => Ok(None),
             _ => self.write(change).map(Some),
         }
+    }
+}
+
+fn or_empty<T: Default>(found: Result<T, StoreError>) -> Result<T, Fault> {
+    match found {
+        Err(StoreError::Missing(_)) => Ok(T::default()),
+        found => Ok(found?),
     }
 }

@@ -10,6 +10,8 @@ mod openapi;
 mod operation;
 mod operations;
 mod route;
+mod since;
+pub mod timeline;
 mod wire;
 
 pub use callgate_store::Right;
@@ -18,6 +20,9 @@ pub use fault::Fault;
 pub use openapi::{Described, openapi};
 pub use operation::{Operation, Outcome, life};
 pub use operations::keys::key_holder;
-pub use operations::{approvals, grants, keys, ledger, pins, policies, sessions, workflows};
+pub use operations::{
+    approvals, grants, keys, ledger, pins, policies, search, sessions, story, workflows,
+};
 pub use route::{Route, routes};
+pub use since::Since;
 pub use wire::{Input, encode};

@@ -4,7 +4,9 @@ use callgate_gate::Gate;
 use callgate_policy::Project;
 use callgate_store::Right;
 
-use crate::operations::{approvals, grants, keys, ledger, pins, policies, sessions, workflows};
+use crate::operations::{
+    approvals, grants, keys, ledger, pins, policies, search, sessions, story, workflows,
+};
 use crate::{Context, Described, Fault, Input, Operation, Outcome, Principal, wire};
 
 pub struct Route {
@@ -39,7 +41,10 @@ pub fn routes() -> &'static [Route] {
         Route::of::<pins::AcceptPins>(),
         Route::of::<ledger::ReadLedger>(),
         Route::of::<ledger::VerifyLedger>(),
-        Route::of::<ledger::Explain>(),
+        Route::of::<search::Search>(),
+        Route::of::<search::Activity>(),
+        Route::of::<story::Explain>(),
+        Route::of::<story::Trace>(),
         Route::of::<policies::ListVersions>(),
         Route::of::<policies::GetVersion>(),
         Route::of::<policies::Publish>(),

@@ -17,25 +17,15 @@ pub struct Records<'a> {
 
 impl<'a> Records<'a> {
     pub fn after(desk: &'a Desk<'a>, seq: u64) -> Self {
-        Self::new(desk, ReadLedger { after: Some(seq), ..ReadLedger::default() })
-    }
-
-    pub fn newest_first(desk: &'a Desk<'a>) -> Self {
-        Self::new(desk, ReadLedger { newest_first: true, ..ReadLedger::default() })
-    }
-
-    fn new(desk: &'a Desk<'a>, range: ReadLedger) -> Self {
-        let next = Some(ReadLedger { limit: Some(MAX_PAGE), ..range });
-        Self { desk, page: vec::IntoIter::default(), next }
+        let range = ReadLedger { after: Some(seq), limit: Some(MAX_PAGE), ..ReadLedger::default() };
+        Self { desk, page: vec::IntoIter::default(), next: Some(range) }
     }
 
     fn turn_page(&mut self, range: ReadLedger) -> Result<(), Failure> {
         let page = self.desk.perform(range)?;
         let before = range.before.or(Some(page.last.saturating_add(1)));
-        self.next = page.entries.last().filter(|_| page.more).map(|end| match range.newest_first {
-            true => ReadLedger { before: Some(end.seq), ..range },
-            false => ReadLedger { after: Some(end.seq), before, ..range },
-        });
+        let end = page.entries.last().filter(|_| page.more);
+        self.next = end.map(|end| ReadLedger { after: Some(end.seq), before, ..range });
         self.page = page.entries.into_iter();
         Ok(())
     }

@@ -236,6 +236,7 @@ impl Gate {
         self.write_results();
         let _ = busy.map(|session| self.store.write(tenant, |store| store.touch_session(session)));
         let _ = self.store.sweep(tenant);
+        let _ = self.store.summarise(tenant);
     }
 
     /// Records that a message was turned away before it could be judged.

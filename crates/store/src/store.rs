@@ -52,6 +52,10 @@ impl Store {
         ["", "-wal", "-shm", "-journal", "-lock"].map(|suffix| sqlite::beside(path, suffix))
     }
 
+    pub fn now(&self) -> Timestamp {
+        (self.clock)()
+    }
+
     /// Commits to PostgreSQL always do.
     pub fn survive_power_loss(&self, wanted: bool) {
         self.survive_power_loss.store(wanted, Ordering::Relaxed);

@@ -1,23 +1,20 @@
-//! Reads the ledger: in pages, as a whole to verify it, and along one decision.
+//! Reads the ledger: in pages, and as a whole to verify it.
 
 use std::ops::ControlFlow;
 
-use callgate_json::{Document, Json};
-use callgate_store::{
-    Break, Entry, Order, Reader, Request, Right, StoreError, Verifier, seq_of_id,
-};
+use callgate_store::{Break, Entry, Order, Right, Verifier};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use crate::operation::{PEOPLE, id, public, unusable};
+use crate::operation::{PEOPLE, public, unusable};
 use crate::{Context, Fault, Operation, Outcome};
 
 pub const MAX_PAGE: usize = 1000;
 const DEFAULT_PAGE: usize = 100;
 /// A page ends early once it holds this much.
-const MAX_PAGE_BYTES: usize = 4 << 20;
+pub(super) const MAX_PAGE_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -37,27 +34,11 @@ pub struct ReadLedger {
 #[serde(deny_unknown_fields)]
 pub struct VerifyLedger {}
 
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Explain {
-    /// Of a decision or an approval request.
-    pub id: String,
-}
-
 #[derive(Serialize, Deserialize)]
 pub struct Page {
     pub entries: Vec<Entry>,
     pub last: u64,
     pub more: bool,
-}
-
-/// A decision and what came of it.
-#[derive(Serialize, Deserialize)]
-pub struct Story {
-    pub decision: Entry,
-    /// The moves of its approval request, later rounds, and the result.
-    pub history: Vec<Entry>,
-    pub request: Option<Request>,
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
@@ -92,11 +73,6 @@ pub struct PageRow {
 #[schemars(rename = "Record")]
 pub struct RecordRow(#[schemars(with = "Map<String, Value>")] Option<Box<RawValue>>);
 
-/// A decision's record, with its `result` record or null, and the `history` of records that follow from it.
-#[derive(Serialize, JsonSchema)]
-#[schemars(rename = "Story")]
-pub struct StoryRow(RecordRow);
-
 impl Operation for ReadLedger {
     const METHOD: &str = "GET";
     const PATH: &str = "/v1/ledger";
@@ -105,10 +81,7 @@ impl Operation for ReadLedger {
     type Outcome = Page;
 
     fn perform(self, context: &Context<'_>) -> Result<Page, Fault> {
-        let limit = self.limit.unwrap_or(DEFAULT_PAGE);
-        if !(1..=MAX_PAGE).contains(&limit) {
-            return Err(unusable("limit", &format!("it must be from 1 to {MAX_PAGE}")));
-        }
+        let limit = page_size(self.limit)?;
         let order = if self.newest_first { Order::NewestFirst } else { Order::OldestFirst };
         Ok(context.read(|store| {
             let (last, mut entries, mut bytes) = (store.last_seq()?, Vec::new(), 0);
@@ -145,21 +118,6 @@ impl Operation for VerifyLedger {
     }
 }
 
-impl Operation for Explain {
-    const METHOD: &str = "GET";
-    const PATH: &str = "/v1/ledger/decisions/{id}";
-    const SUMMARY: &str = "Show one decision and what came of it";
-    const RIGHTS: &[Right] = PEOPLE;
-    type Outcome = Story;
-
-    fn perform(self, context: &Context<'_>) -> Result<Story, Fault> {
-        let id = id(&self.id);
-        context.peek(|store| Story::find(store, &id))?.ok_or_else(|| {
-            Fault::not_found(format!("no decision has the id {id}; `callgate log` lists them"))
-        })
-    }
-}
-
 impl Verification {
     pub fn of(verifier: &Verifier, broken: Option<&Break>) -> Self {
         Self {
@@ -173,110 +131,30 @@ impl Verification {
     }
 }
 
-impl Story {
-    pub fn result(&self) -> Option<&Entry> {
-        self.history.iter().find(|entry| Fields::of(entry).is("type", "result"))
-    }
-
-    fn find(store: &Reader<'_>, id: &str) -> Result<Option<Self>, StoreError> {
-        let Some(seq) = seq_of_id(id) else { return Ok(None) };
-        let Some(decision) = store.scan(seq, seq, Order::OldestFirst, ControlFlow::Break)? else {
-            return Ok(None);
-        };
-        let fields = Fields::of(&decision);
-        if !(fields.is("id", id) || fields.is("approval", id)) {
-            return Ok(None);
-        }
-        let request = store.request(&fields.text("approval").unwrap_or_default())?;
-        Ok(Some(Self { history: history(store, seq, &fields)?, decision, request }))
-    }
-}
-
 impl Outcome for Page {
     type Row = PageRow;
 
     fn row(&self) -> PageRow {
-        let records = self.entries.iter().map(|entry| RecordRow::new(entry.seq, entry.to_json()));
+        let records = self.entries.iter().map(RecordRow::of);
         PageRow { records: records.collect(), last: self.last, more: self.more }
-    }
-}
-
-impl Outcome for Story {
-    type Row = StoryRow;
-
-    fn row(&self) -> StoryRow {
-        let decision = self.decision.to_json();
-        let result = self.result().map_or_else(|| "null".to_owned(), Entry::to_json);
-        let history: Vec<String> = self.history.iter().map(Entry::to_json).collect();
-        let json = format!(
-            r#"{},"result":{result},"history":[{}]}}"#,
-            decision.strip_suffix('}').unwrap_or(&decision),
-            history.join(",")
-        );
-        StoryRow(RecordRow::new(self.decision.seq, json))
     }
 }
 
 public!(Verification);
 
 impl RecordRow {
-    fn new(seq: u64, json: String) -> Self {
+    pub(super) fn of(entry: &Entry) -> Self {
+        Self::new(entry.seq, entry.to_json())
+    }
+
+    pub(super) fn new(seq: u64, json: String) -> Self {
         let damaged = |_| serde_json::value::to_raw_value(&json!({"seq": seq, "damaged": json}));
         Self(serde_json::from_str(&json).or_else(damaged).ok())
     }
 }
 
-/// A record's fields. A damaged record has none.
-struct Fields(Option<Document>);
-
-impl Fields {
-    fn of(entry: &Entry) -> Self {
-        Self(Document::parse(entry.body.as_str()).ok())
-    }
-
-    fn get(&self, key: &str) -> Option<Json<'_>> {
-        self.0.as_ref()?.root().get(key)
-    }
-
-    fn text(&self, key: &str) -> Option<String> {
-        self.get(key)?.as_str().map(String::from)
-    }
-
-    fn is(&self, key: &str, value: &str) -> bool {
-        self.get(key).and_then(Json::as_str).is_some_and(|own| own == value)
-    }
-}
-
-/// Reads on from where the decision's story starts until it ends.
-fn history(store: &Reader<'_>, seq: u64, decision: &Fields) -> Result<Vec<Entry>, StoreError> {
-    let approval = decision.text("approval");
-    let is_admitted = decision.is("outcome", "allowed") || decision.get("in_client").is_some();
-    let mut admitted = decision.text("id").filter(|_| is_admitted);
-    let mut entries = Vec::new();
-    if approval.is_none() && admitted.is_none() {
-        return Ok(entries);
-    }
-    let first = approval.as_deref().and_then(seq_of_id).unwrap_or(seq);
-    store.scan(first, store.last_seq()?, Order::OldestFirst, |entry| {
-        if !approval.iter().chain(&admitted).any(|id| entry.body.contains(id)) {
-            return ControlFlow::Continue(());
-        }
-        let fields = Fields::of(&entry);
-        let names = |key, id: &Option<String>| id.as_ref().is_some_and(|id| fields.is(key, id));
-        let ended = match fields.text("type").unwrap_or_default().as_str() {
-            "approval" if names("approval", &approval) => {
-                !["pending", "approved", "consumed"].iter().any(|state| fields.is("state", state))
-            }
-            kind @ ("approval" | "round" | "result" | "label" | "server_request")
-                if names("decision", &admitted) =>
-            {
-                kind == "result"
-            }
-            _ => return ControlFlow::Continue(()),
-        };
-        admitted = fields.text("spent_by").or(admitted.take());
-        entries.push(entry);
-        if ended { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    })?;
-    Ok(entries)
+pub(super) fn page_size(limit: Option<usize>) -> Result<usize, Fault> {
+    Some(limit.unwrap_or(DEFAULT_PAGE))
+        .filter(|limit| (1..=MAX_PAGE).contains(limit))
+        .ok_or_else(|| unusable("limit", &format!("it must be from 1 to {MAX_PAGE}")))
 }

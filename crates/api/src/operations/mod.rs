@@ -6,5 +6,7 @@ pub mod keys;
 pub mod ledger;
 pub mod pins;
 pub mod policies;
+pub mod search;
 pub mod sessions;
+pub mod story;
 pub mod workflows;

@@ -3,41 +3,44 @@
 use std::io::{self, IsTerminal, Write};
 use std::thread;
 
-use callgate_api::Fault;
+use callgate_api::Since;
+use callgate_api::ledger::MAX_PAGE;
+use callgate_api::search::Search;
 use callgate_gate::Outcome;
-use callgate_policy::parse_duration;
+use callgate_store::Entry;
 use clap::Args;
 use clap::builder::PossibleValuesParser;
-use jiff::tz::TimeZone;
-use jiff::{Timestamp, civil};
-use wildmatch::WildMatch;
+use jiff::Timestamp;
 
 use crate::desk::Desk;
 use crate::failure::Failure;
 use crate::options::Options;
-use crate::records::Records;
-use crate::terminal::{self, Out};
-use crate::timeline::Line;
+use crate::{terminal, timeline};
 
 const SCREENFUL: usize = 50;
 
 #[derive(Args)]
 pub struct Log {
+    /// Only records that hold each of these, as a part of a name, path or reason, or as an id
+    words: Vec<String>,
     /// Only calls of these tools
     #[arg(long, value_name = "GLOB")]
     tool: Option<String>,
     /// Only calls to these servers
     #[arg(long, value_name = "GLOB")]
     server: Option<String>,
+    /// Only decisions by these rules
+    #[arg(long, value_name = "GLOB")]
+    rule: Option<String>,
     /// Only decisions with this outcome
     #[arg(long, ignore_case = true, value_delimiter = ',', value_parser = PossibleValuesParser::new(Outcome::ALL.map(Outcome::as_str)))]
     outcome: Vec<String>,
     /// From this time on: an age (2h), a local date or time, or RFC 3339
-    #[arg(long, value_name = "TIME", value_parser = point_in_time)]
-    since: Option<Timestamp>,
+    #[arg(long, value_name = "TIME")]
+    since: Option<Since>,
     /// Before this time
-    #[arg(long, value_name = "TIME", value_parser = point_in_time)]
-    until: Option<Timestamp>,
+    #[arg(long, value_name = "TIME")]
+    until: Option<Since>,
     /// Only the last N records [default: 50 on a terminal, else all]
     #[arg(long, short = 'n', value_name = "N")]
     limit: Option<usize>,
@@ -46,29 +49,31 @@ pub struct Log {
     follow: bool,
 }
 
-struct Filter<'a> {
-    log: &'a Log,
-    names: Vec<(&'static str, WildMatch)>,
-}
-
 impl Log {
     pub fn execute(self, options: &Options) -> Result<(), Failure> {
-        let filter = Filter::new(&self, options);
         let screenful = (io::stdout().is_terminal() && !options.json).then_some(SCREENFUL);
-        let (desk, mut out) = (Desk::open(options)?, terminal::out());
-        let mut read = match self.limit.or(screenful).map(|room| filter.left_out(&desk, room)) {
-            Some(Err(failure)) if failure.is(Fault::STORE_MISSING) => 0,
-            left_out => left_out.transpose()?.unwrap_or(0),
-        };
-        if self.limit.is_none() && read > 0 {
-            terminal::note(format!("The last {SCREENFUL} records; -n shows more."));
+        let (desk, mut out, search) = (Desk::open(options)?, terminal::out(), self.search(options));
+        let (mut read, mut printed) = (0, 0);
+        if let Some(room) = self.limit.or(screenful) {
+            let mut newest;
+            (newest, read) = last_matches(&desk, &search, room.saturating_add(1))?;
+            if newest.len() > room && self.limit.is_none() {
+                terminal::note(format!("The last {SCREENFUL} records; -n shows more."));
+            }
+            printed = newest.len();
+            newest.truncate(room);
+            timeline::print(&mut out, newest.into_iter().rev(), options.json)?;
         }
-        let mut printed = 0;
         loop {
-            match filter.print(&desk, &mut read, options.json, &mut out) {
-                // Whatever store comes to be there starts a new ledger.
-                Err(failure) if failure.is(Fault::STORE_MISSING) => read = 0,
-                count => printed += count?,
+            let mut next = Some(Search { after: Some(read), ..search.clone() });
+            while let Some(search) = next {
+                let matches = desk.perform(search.clone())?;
+                next = search.following(&matches);
+                printed += matches.entries.len();
+                // A ledger that has shrunk is another one, to be read from its start.
+                let end = search.before.map_or(matches.last, |before| before - 1);
+                read = if matches.last < read { 0 } else { end };
+                timeline::print(&mut out, matches.entries, options.json)?;
             }
             out.flush()?;
             if !self.follow {
@@ -81,83 +86,39 @@ impl Log {
         }
         Ok(())
     }
-}
 
-impl<'a> Filter<'a> {
-    fn new(log: &'a Log, options: &Options) -> Self {
-        let names = [
-            ("session", options.session()),
-            ("agent", options.agent()),
-            ("tool", log.tool.as_deref()),
-            ("server", log.server.as_deref()),
-        ];
-        let names = names
-            .into_iter()
-            .filter_map(|(key, glob)| Some((key, WildMatch::new_case_insensitive(glob?))));
-        Self { log, names: names.collect() }
-    }
-
-    fn matches(&self, line: &Line) -> bool {
-        let Log { outcome, since, until, .. } = self.log;
-        self.names
-            .iter()
-            .all(|(key, glob)| line.json().text(key).is_some_and(|name| glob.matches(&name)))
-            && (outcome.is_empty()
-                || outcome
-                    .iter()
-                    .any(|outcome| outcome.eq_ignore_ascii_case(&line.text("outcome"))))
-            && since.is_none_or(|since| line.time() >= Some(since))
-            && until.is_none_or(|until| line.time() < Some(until))
-    }
-
-    /// The newest record to leave out, so as to print at most `room`. Else 0.
-    fn left_out(&self, desk: &Desk<'_>, mut room: usize) -> Result<u64, Failure> {
-        for entry in Records::newest_first(desk) {
-            let line = Line::new(entry?);
-            match room.checked_sub(usize::from(self.matches(&line))) {
-                Some(left) => room = left,
-                None => return Ok(line.entry.seq),
-            }
+    fn search(&self, options: &Options) -> Search {
+        // An age must not move along while the log is followed.
+        let fixed = |time: Option<Since>| time.map(|time| Since::Time(time.at(Timestamp::now())));
+        Search {
+            words: Some(self.words.join(" ")),
+            session: options.session().map(str::to_owned),
+            agent: options.agent().map(str::to_owned),
+            server: self.server.clone(),
+            tool: self.tool.clone(),
+            rule: self.rule.clone(),
+            outcome: Some(self.outcome.join(",")),
+            since: fixed(self.since),
+            until: fixed(self.until),
+            limit: Some(MAX_PAGE),
+            ..Search::default()
         }
-        Ok(0)
-    }
-
-    /// Goes on from the record `read`, and moves that along. Returns how many it printed.
-    fn print(
-        &self,
-        desk: &Desk<'_>,
-        read: &mut u64,
-        json: bool,
-        out: &mut Out,
-    ) -> Result<usize, Failure> {
-        let mut printed = 0;
-        for entry in Records::after(desk, *read) {
-            let line = Line::new(entry?);
-            *read = line.entry.seq;
-            if self.matches(&line) {
-                printed += 1;
-                if json {
-                    terminal::json_line(out, line.entry.to_json())
-                } else {
-                    line.print(out)
-                }?;
-            }
-        }
-        Ok(printed)
     }
 }
 
-fn point_in_time(text: &str) -> Result<Timestamp, String> {
-    let text = text.trim();
-    let local = || {
-        text.parse::<civil::DateTime>()
-            .ok()?
-            .to_zoned_datetime(TimeZone::system())
-            .ok()
-            .map(|time| time.timestamp())
-    };
-    let age = || Timestamp::now().checked_sub(parse_duration(text.trim_end_matches(" ago"))?).ok();
-    text.parse().ok().or_else(local).or_else(age).ok_or_else(|| {
-        "write an age such as 2h, a date such as 2026-03-01, or 2026-03-01T09:30:00Z".to_owned()
-    })
+/// At most `most`, newest first, and the `seq` that the ledger ended with.
+fn last_matches(
+    desk: &Desk<'_>,
+    search: &Search,
+    most: usize,
+) -> Result<(Vec<Entry>, u64), Failure> {
+    let (mut entries, mut last) = (Vec::new(), None);
+    let mut next = Some(Search { newest_first: true, ..search.clone() });
+    while let Some(search) = next.filter(|_| entries.len() < most) {
+        let limit = Some((most - entries.len()).min(MAX_PAGE));
+        let matches = desk.perform(Search { limit, ..search.clone() })?;
+        (next, last) = (search.following(&matches), last.or(Some(matches.last)));
+        entries.extend(matches.entries);
+    }
+    Ok((entries, last.unwrap_or(0)))
 }

@@ -22,6 +22,7 @@ mod sessions;
 mod setup;
 mod store;
 mod token;
+mod trace;
 mod why;
 mod workflow;
 
@@ -86,6 +87,8 @@ pub enum Command {
     Log(log::Log),
     /// Explain one decision
     Why(why::Why),
+    /// Follow a call from its request through its approval to its result
+    Trace(trace::Trace),
     /// Export or verify the ledger
     #[command(subcommand)]
     Audit(audit::Audit),
@@ -131,6 +134,7 @@ impl Command {
             Self::Pins(command) => command.execute(options),
             Self::Log(command) => command.execute(options),
             Self::Why(command) => command.execute(options),
+            Self::Trace(command) => command.execute(options),
             Self::Audit(command) => command.execute(options),
             Self::Store(command) => command.execute(options),
             Self::Demo => demo::execute(),

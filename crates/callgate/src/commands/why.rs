@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 
 use callgate_api::Outcome;
-use callgate_api::ledger::{Explain, Story};
+use callgate_api::story::{Explain, Story};
+use callgate_api::timeline::{Line, StepLine};
 use clap::Args;
 
 use super::approvals::print_arguments;
@@ -11,7 +12,7 @@ use crate::desk::Desk;
 use crate::failure::Failure;
 use crate::options::{Options, name};
 use crate::terminal::{self, FAINT, Painted, STRONG, Safe, local_time};
-use crate::timeline::Line;
+use crate::timeline;
 
 #[derive(Args)]
 pub struct Why {
@@ -40,59 +41,18 @@ fn print(out: &mut impl Write, story: &Story) -> io::Result<()> {
     let decision = Line::new(story.decision.clone());
     let text = |key| decision.text(key).into_owned();
     let time = decision.time().map(|time| local_time(time).to_string()).unwrap_or_default();
-    writeln!(
-        out,
-        "{}  {}  {time}",
-        Painted(STRONG, text("id")),
-        Painted(decision.style(), decision.event())
-    )?;
-    let observed = decision
-        .json()
-        .get("observed")
-        .and_then(|observed| observed.text("decision").zip(observed.text("rule")));
-    let amounts = decision.json().get("amounts").into_iter().flat_map(|amounts| amounts.items());
-    let amounts = amounts
-        .filter_map(|it| Some(format!("{} for \"{}\"", it.text("amount")?, it.text("limit")?)));
-    let after =
-        decision.json().get("after").into_iter().flat_map(|after| after.items()).map(|it| {
-            let text = |key| it.text(key).unwrap_or_default();
-            format!(
-                "{} from {} ({} {})",
-                text("label"),
-                it.text("decision").unwrap_or("no call".into()),
-                text("server"),
-                text("tool")
-            )
-        });
-    let rows = [
-        ("call", format!("{} {}", text("server"), text("tool"))),
-        ("target", text("target")),
-        ("agent", text("agent")),
-        ("role", text("role")),
-        ("chain", decision.list("chain").join(" → ")),
-        ("session", text("session")),
-        ("project", text("project")),
-        ("rule", text("rule")),
-        ("written at", text("source")),
-        ("reason", text("reason")),
-        (
-            "observed",
-            observed
-                .map(|(decision, rule)| format!("would {decision} by the rule \"{rule}\""))
-                .unwrap_or_default(),
-        ),
-        ("risk", format!("{} (class {})", text("risk"), text("class"))),
-        ("approval", text("approval")),
-        ("grants", decision.list("grants").join(", ")),
-        ("found", decision.findings()),
-        ("labels", after.collect::<Vec<_>>().join("; ")),
-        ("decided by", text("approver")),
-        ("counted", amounts.collect::<Vec<_>>().join(", ")),
-        ("policy", text("policy")),
-        ("correlation", text("correlation_id")),
-    ];
-    for (label, value) in rows.iter().filter(|(_, value)| !value.is_empty()) {
+    writeln!(out, "{}  {}  {time}", Painted(STRONG, text("id")), timeline::event(&decision))?;
+    for (label, value) in decision.facts() {
         writeln!(out, "  {:12} {}", Painted(FAINT, label), Safe(value))?;
+    }
+    if let Some(rule) = &story.rule_text {
+        writeln!(out, "  {}", Painted(FAINT, "the rule, as it was then"))?;
+        rule.lines().try_for_each(|line| writeln!(out, "    {}", Safe(line)))?;
+    }
+    let steps = decision.steps();
+    if !steps.is_empty() {
+        writeln!(out, "  {}", Painted(FAINT, "steps"))?;
+        steps.iter().try_for_each(|step| print_step(out, step))?;
     }
     if let Some(request) = story.request.as_ref().filter(|request| request.preview.is_some()) {
         writeln!(out, "  {}", Painted(FAINT, "arguments"))?;
@@ -101,7 +61,7 @@ fn print(out: &mut impl Write, story: &Story) -> io::Result<()> {
     if !story.history.is_empty() {
         writeln!(out)?;
     }
-    story.history.iter().try_for_each(|entry| Line::new(entry.clone()).print(out))?;
+    timeline::print(out, story.history.iter().cloned(), false)?;
     if text("outcome") == "allowed" && story.result().is_none() {
         writeln!(
             out,
@@ -109,4 +69,16 @@ fn print(out: &mut impl Write, story: &Story) -> io::Result<()> {
         )?;
     }
     Ok(())
+}
+
+fn print_step(out: &mut impl Write, step: &StepLine) -> io::Result<()> {
+    let StepLine { command, class, decision, rule, .. } = step;
+    let command = if command.is_empty() { String::new() } else { format!("{command}  ") };
+    let grounds = Painted(FAINT, format!("[{rule}; class {class}]"));
+    writeln!(out, "    {:5}  {}{grounds}", Safe(decision), Safe(command))?;
+    let opaque = step.opaque.iter().map(|why| ("opaque", why));
+    let mut details = step.effects.iter().map(|(access, target)| (*access, target)).chain(opaque);
+    details.try_for_each(|(label, text)| {
+        writeln!(out, "{:11}{} {}", "", Painted(FAINT, label), Safe(text))
+    })
 }

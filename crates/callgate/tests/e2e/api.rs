@@ -28,6 +28,9 @@ POST /v1/sessions/resume approver admin
 GET /v1/ledger approver admin
 GET /v1/ledger/verify approver admin
 GET /v1/ledger/decisions/{id} approver admin
+GET /v1/ledger/traces/{id} approver admin
+GET /v1/ledger/search approver admin
+GET /v1/ledger/activity approver admin
 POST /v1/labels/clear admin
 POST /v1/workflows/start admin
 POST /v1/workflows/stop admin
@@ -200,7 +203,7 @@ fn keep_tenants_apart(team: &Team) {
     for list in ["approvals", "grants", "pins", "policy/versions"] {
         assert_eq!(team.ok(&strange_admin, &format!("GET /v1/{list}"), ""), json!([]), "{list}");
     }
-    for list in ["sessions", "keys", "ledger"] {
+    for list in ["sessions", "keys", "ledger", "ledger/search"] {
         let shows_bot =
             |key: &String| team.ok(key, &format!("GET /v1/{list}"), "").to_string().contains("bot");
         assert_eq!([&strange_admin, &team.admin].map(shows_bot), [false, true], "{list}");
@@ -210,6 +213,7 @@ fn keep_tenants_apart(team: &Team) {
     for (keys, route, body) in [
         (approvers, format!("GET /v1/approvals/{first}"), ""),
         (approvers, format!("GET /v1/ledger/decisions/{first}"), ""),
+        (approvers, format!("GET /v1/ledger/traces/{first}"), ""),
         (approvers, format!("POST /v1/approvals/{first}/approve"), ""),
         (approvers, format!("POST /v1/approvals/{second}/deny"), ""),
         (approvers, format!("DELETE /v1/grants/{token}"), ""),

@@ -45,5 +45,6 @@ mod setup;
 mod setup_remote;
 mod store_faults;
 mod store_move;
+mod stories;
 mod support;
 mod transport;

@@ -27,6 +27,16 @@ CREATE TABLE ledger (
     hash     TEXT NOT NULL
 );
 
+CREATE TABLE summaries (
+    tenant   BIGINT NOT NULL,
+    block    BIGINT NOT NULL,
+    earliest BIGINT NOT NULL,
+    latest   BIGINT NOT NULL,
+    tally    TEXT NOT NULL,
+    sieve    TEXT NOT NULL,
+    PRIMARY KEY (tenant, block)
+);
+
 CREATE TABLE requests (
     tenant      BIGINT NOT NULL,
     id          TEXT COLLATE "C" NOT NULL,

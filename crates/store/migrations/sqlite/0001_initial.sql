@@ -15,6 +15,17 @@ CREATE TABLE ledger (
     hash     TEXT NOT NULL
 ) STRICT;
 
+-- The ledger's index, by blocks of 512 records. Any row may be deleted, and is then made again.
+CREATE TABLE summaries (
+    tenant   INTEGER NOT NULL,
+    block    INTEGER NOT NULL,
+    earliest INTEGER NOT NULL,
+    latest   INTEGER NOT NULL,
+    tally    TEXT NOT NULL,
+    sieve    TEXT NOT NULL,
+    PRIMARY KEY (tenant, block)
+) STRICT;
+
 -- `expires` is the request's end while pending or denied, and that of the yes once approved.
 CREATE TABLE requests (
     tenant      INTEGER NOT NULL,

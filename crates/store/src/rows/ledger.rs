@@ -1,6 +1,6 @@
 //! Appends to and reads a tenant's chain.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, RangeInclusive};
 
 use super::{Known, Reader, Transaction};
 use crate::chain::Head;
@@ -22,6 +22,16 @@ impl Reader<'_> {
     /// The number of the newest record, or 0.
     pub fn last_seq(&self) -> Result<u64, StoreError> {
         Ok(self.head()?.seq)
+    }
+
+    /// From the oldest record that is stored to the newest.
+    pub(crate) fn stored_seqs(&self) -> Result<RangeInclusive<u64>, StoreError> {
+        let last = self.last_seq()?;
+        let first = self.db.value(
+            "SELECT position FROM ledger WHERE position BETWEEN ? AND ? ORDER BY position LIMIT 1",
+            values![self.position(1), self.position(MAX_SEQ)],
+        )?;
+        Ok(first.map_or(1, seq)..=last)
     }
 
     /// Visits the records numbered `first` to `last` until `visit` breaks.

@@ -8,6 +8,7 @@ mod pins;
 mod policies;
 mod requests;
 mod sessions;
+mod summaries;
 mod tools;
 
 use std::cell::RefCell;

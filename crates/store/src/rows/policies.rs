@@ -36,6 +36,13 @@ impl Reader<'_> {
         Ok(found.pop())
     }
 
+    /// None also if the stored text is no longer the one with this digest.
+    pub fn policy_text(&self, digest: &str) -> Result<Option<String>, StoreError> {
+        let text =
+            self.db.value("SELECT text FROM policy_texts WHERE digest = ?", values![digest])?;
+        Ok(text.filter(|text: &String| sha256(text.as_bytes()) == digest))
+    }
+
     /// The last version of the file that loaded. Files belong to no tenant.
     pub fn good_policy(&self, path: &str) -> Result<Option<String>, StoreError> {
         let query =

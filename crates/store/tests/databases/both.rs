@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use crate::postgres::Postgres;
 use crate::{ask, note, verified, watch};
 
-fn on_both_stores(test: impl Fn(&Location)) {
+pub fn on_both_stores(test: impl Fn(&Location)) {
     let folder = tempfile::tempdir().unwrap();
     println!("on SQLite");
     test(&Location::File(folder.path().join("store.db")));
@@ -28,7 +28,7 @@ fn two_stores(location: &Location) -> [Store; 2] {
     [(); 2].map(|()| Store::new(location.clone()))
 }
 
-fn under_virtual_time(location: &Location) -> (Store, Arc<AtomicI64>) {
+pub fn under_virtual_time(location: &Location) -> (Store, Arc<AtomicI64>) {
     let seconds = Arc::new(AtomicI64::new(0));
     let time = seconds.clone();
     let clock = move || Timestamp::from_second(time.load(Ordering::SeqCst)).unwrap();

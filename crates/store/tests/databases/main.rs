@@ -13,6 +13,7 @@ mod copying;
 mod faults;
 #[path = "../../../../tests/support/postgres.rs"]
 mod postgres;
+mod searching;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;

@@ -10,7 +10,7 @@ use callgate_clients::Client;
 use callgate_clients::config::{Contents, File, Layout};
 use callgate_gate::native_path;
 use callgate_policy::PROBE;
-use callgate_store::{Order, Reader, StoreError};
+use callgate_store::{Fields, Order, Reader, StoreError};
 use clap::Args;
 use jiff::Timestamp;
 use serde_json::json;
@@ -22,7 +22,6 @@ use crate::place::RootFlag;
 use crate::terminal::{
     self, BAD, FAINT, GOOD, Painted, STRONG, Safe, WAITING, local_time, rfc3339,
 };
-use crate::timeline::Line;
 
 /// How many of the newest records are searched for each client's last call.
 const RECENT: u64 = 50_000;
@@ -164,7 +163,7 @@ fn read(path: &Path, layout: Layout) -> Result<Contents, String> {
 fn last_calls(store: &Reader<'_>) -> Result<Vec<(String, Timestamp)>, StoreError> {
     let (mut seen, last): (Vec<(String, Timestamp)>, _) = (Vec::new(), store.last_seq()?);
     store.scan(last.saturating_sub(RECENT), last, Order::NewestFirst, |entry| {
-        let line = Line::new(entry);
+        let line = Fields::new(entry);
         if line.text("type") == "decision"
             && line.text("tool") != PROBE
             && seen.iter().all(|(agent, _)| *agent != line.text("agent"))

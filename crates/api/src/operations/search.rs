@@ -1,0 +1,214 @@
+//! Finds records, and counts decisions over time.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use callgate_store::{Entry, Found, Order, Outcomes, Query, Right};
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::ledger::{MAX_PAGE, MAX_PAGE_BYTES, RecordRow, page_size};
+use crate::operation::{PEOPLE, life, public, unusable};
+use crate::{Context, Fault, Operation, Outcome, Since};
+
+/// How many records one search reads before it answers with what it has.
+const MAX_READ: u64 = 16_384;
+const DAY: Duration = Duration::from_secs(24 * 3600);
+const MAX_BUCKETS: i64 = 1000;
+const MAX_RULES: usize = 100;
+
+/// Names take `*` and `?`, and letter case does not count.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Search {
+    /// Each must be a part of some text in the record, or one of its ids.
+    pub words: Option<String>,
+    pub session: Option<String>,
+    pub agent: Option<String>,
+    pub server: Option<String>,
+    pub tool: Option<String>,
+    pub rule: Option<String>,
+    /// Any of these, separated by commas.
+    pub outcome: Option<String>,
+    /// Any of these, separated by commas.
+    #[serde(rename = "type")]
+    pub kind: Option<String>,
+    pub since: Option<Since>,
+    pub until: Option<Since>,
+    /// Only records with a higher `seq`.
+    pub after: Option<u64>,
+    /// Only records with a lower `seq`.
+    pub before: Option<u64>,
+    /// The default is 100.
+    #[schemars(range(min = 1, max = MAX_PAGE))]
+    pub limit: Option<usize>,
+    #[serde(default)]
+    pub newest_first: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Matches {
+    pub entries: Vec<Entry>,
+    pub last: u64,
+    pub next: Option<u64>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Matches")]
+pub struct MatchesRow {
+    records: Vec<RecordRow>,
+    /// The `seq` of the ledger's newest record, or 0.
+    last: u64,
+    /// Unless it is null there may be more, even after a page that is not full. Pass it as `after`, or
+    /// with `newest_first` as `before`.
+    next: Option<u64>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Activity {
+    /// The default is a day ago. It is moved back to a quarter of an hour, and the first bucket starts there.
+    pub since: Option<Since>,
+    /// The length of a bucket, in whole quarters of an hour. The default is 1h.
+    pub bucket: Option<String>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Counted {
+    /// Oldest first, up to now, and with the empty ones.
+    pub buckets: Vec<Bucket>,
+    /// The 100 that decided most calls, the busiest first.
+    pub rules: Vec<BusyRule>,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Bucket {
+    #[schemars(with = "String")]
+    pub start: Timestamp,
+    /// How many decisions had each outcome.
+    pub outcomes: Outcomes,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct BusyRule {
+    pub rule: String,
+    pub decisions: u64,
+    pub outcomes: Outcomes,
+}
+
+impl Operation for Search {
+    const METHOD: &str = "GET";
+    const PATH: &str = "/v1/ledger/search";
+    const SUMMARY: &str = "Find records";
+    const RIGHTS: &[Right] = PEOPLE;
+    type Outcome = Matches;
+
+    fn perform(self, context: &Context<'_>) -> Result<Matches, Fault> {
+        let limit = page_size(self.limit)?;
+        let (last, now) = context.peek(|store| Ok((store.last_seq()?, store.now())))?;
+        let order = if self.newest_first { Order::NewestFirst } else { Order::OldestFirst };
+        let mut query = self.query(now);
+        query.before = Some(self.before.unwrap_or(u64::MAX).min(last + 1));
+        let (mut entries, mut bytes) = (Vec::<Entry>::new(), 0);
+        let found = context.find(&query, (order, MAX_READ), |record| {
+            if entries.len() == limit || bytes >= MAX_PAGE_BYTES {
+                return ControlFlow::Break(entries.last().map(|entry| entry.seq));
+            }
+            bytes += record.entry.body.len();
+            entries.push(record.entry);
+            ControlFlow::Continue(())
+        })?;
+        let next = match found {
+            Found::Stopped(seq) => seq,
+            Found::Tired(seq) => Some(seq),
+            Found::All => None,
+        };
+        Ok(Matches { entries, last, next })
+    }
+}
+
+impl Search {
+    /// The search that goes on where `matches` ended.
+    pub fn following(&self, matches: &Matches) -> Option<Self> {
+        let next = Some(matches.next?);
+        Some(match self.newest_first {
+            true => Self { before: next, ..self.clone() },
+            false => {
+                Self { after: next, before: self.before.or(Some(matches.last + 1)), ..self.clone() }
+            }
+        })
+    }
+
+    fn query(&self, now: Timestamp) -> Query {
+        fn listed(text: &Option<String>) -> impl Iterator<Item = &str> {
+            text.iter().flat_map(|it| it.split(',')).map(str::trim).filter(|it| !it.is_empty())
+        }
+        let at = |time: Option<Since>| time.map(|time| time.at(now));
+        let mut query = Query::between(at(self.since), at(self.until))
+            .named("session", self.session.as_deref())
+            .named("agent", self.agent.as_deref())
+            .named("server", self.server.as_deref())
+            .named("tool", self.tool.as_deref())
+            .named("rule", self.rule.as_deref())
+            .named("outcome", listed(&self.outcome))
+            .named("type", listed(&self.kind))
+            .with_words(self.words.as_deref().unwrap_or_default());
+        query.after = self.after.unwrap_or(0);
+        query
+    }
+}
+
+impl Operation for Activity {
+    const METHOD: &str = "GET";
+    const PATH: &str = "/v1/ledger/activity";
+    const SUMMARY: &str = "Count decisions over time, and by rule";
+    const RIGHTS: &[Right] = PEOPLE;
+    type Outcome = Counted;
+
+    fn perform(self, context: &Context<'_>) -> Result<Counted, Fault> {
+        let (now, slot) = (context.now(), callgate_store::SLOT_SECONDS);
+        let bucket = life(self.bucket.as_deref().unwrap_or("1h"));
+        let bucket = bucket.map_err(|cause| unusable("bucket", cause))?.as_secs_f64() as i64;
+        let start =
+            self.since.unwrap_or(Since::Age(DAY)).at(now).as_second().div_euclid(slot) * slot;
+        if bucket < slot || bucket % slot != 0 || (now.as_second() - start) / bucket >= MAX_BUCKETS
+        {
+            let cause =
+                format!("give whole quarters of an hour, and at most {MAX_BUCKETS} buckets");
+            return Err(unusable("bucket", &cause));
+        }
+        let time = |second| Timestamp::from_second(second).unwrap_or_default();
+        let tally = context.tally(time(start), None)?;
+        let starts = (start..=now.as_second()).step_by(bucket as usize);
+        let mut buckets: BTreeMap<i64, Outcomes> = starts.map(|it| (it, Outcomes::new())).collect();
+        for (slot, outcomes) in tally.slots {
+            if let Some((_, sum)) = buckets.range_mut(..=slot).next_back() {
+                outcomes.into_iter().for_each(|(it, count)| *sum.entry(it).or_default() += count);
+            }
+        }
+        let busy = |(rule, outcomes): (String, Outcomes)| BusyRule {
+            decisions: outcomes.values().sum(),
+            rule,
+            outcomes,
+        };
+        let mut rules: Vec<BusyRule> = tally.rules.into_iter().map(busy).collect();
+        rules.sort_by_key(|rule| std::cmp::Reverse(rule.decisions));
+        rules.truncate(MAX_RULES);
+        let buckets =
+            buckets.into_iter().map(|(at, outcomes)| Bucket { start: time(at), outcomes });
+        Ok(Counted { buckets: buckets.collect(), rules })
+    }
+}
+
+impl Outcome for Matches {
+    type Row = MatchesRow;
+
+    fn row(&self) -> MatchesRow {
+        let records = self.entries.iter().map(RecordRow::of).collect();
+        MatchesRow { records, last: self.last, next: self.next }
+    }
+}
+
+public!(Counted);

@@ -1,0 +1,223 @@
+//! One decision with what came of it, and all that belongs to one piece of work.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ops::ControlFlow;
+
+use callgate_json::quoted;
+use callgate_policy::is_trace_id;
+use callgate_store::{Entry, Fields, Found, Order, Query, Request, Right, seq_of_id};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::ledger::RecordRow;
+use crate::operation::{PEOPLE, id};
+use crate::{Context, Fault, Operation, Outcome};
+
+const ONWARDS: (Order, u64) = (Order::OldestFirst, u64::MAX);
+const MAX_TRACED: usize = 10_000;
+const MAX_RULE_LINES: usize = 60;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Explain {
+    /// Of a decision or an approval request.
+    pub id: String,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Trace {
+    /// Of a decision or an approval request, or a correlation id.
+    pub id: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Story {
+    pub decision: Entry,
+    /// The moves of its approval request, later rounds, and the result.
+    pub history: Vec<Entry>,
+    pub request: Option<Request>,
+    /// The deciding rule or limit, as it was written then.
+    pub rule_text: Option<String>,
+}
+
+/// Oldest first.
+#[derive(Serialize, Deserialize)]
+pub struct Traced {
+    pub entries: Vec<Entry>,
+    pub more: bool,
+}
+
+/// A decision's record, with its `result` record or null, the `history` of records that follow from
+/// it, and the deciding rule as it was then written in `rule_text`, or null.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Story")]
+pub struct StoryRow(RecordRow);
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Trace")]
+pub struct TraceRow {
+    records: Vec<RecordRow>,
+    /// Whether it was cut, at 10,000 records.
+    more: bool,
+}
+
+impl Operation for Explain {
+    const METHOD: &str = "GET";
+    const PATH: &str = "/v1/ledger/decisions/{id}";
+    const SUMMARY: &str = "Show one decision and what came of it";
+    const RIGHTS: &[Right] = PEOPLE;
+    type Outcome = Story;
+
+    fn perform(self, context: &Context<'_>) -> Result<Story, Fault> {
+        let decision = decision(context, &id(&self.id))?;
+        Ok(Story {
+            request: context.read(|store| store.request(&decision.text("approval")))?,
+            history: history(context, &decision)?,
+            rule_text: rule_text(context, &decision)?,
+            decision: decision.entry,
+        })
+    }
+}
+
+impl Operation for Trace {
+    const METHOD: &str = "GET";
+    const PATH: &str = "/v1/ledger/traces/{id}";
+    const SUMMARY: &str = "Join the requests, approvals, runs and results of one correlation id";
+    const RIGHTS: &[Right] = PEOPLE;
+    type Outcome = Traced;
+
+    /// A retry has a correlation id of its own, so the ids of requests and decisions are followed too.
+    fn perform(self, context: &Context<'_>) -> Result<Traced, Fault> {
+        let id = id(&self.id);
+        let correlation = match is_trace_id(&id) {
+            true => id.clone(),
+            false => decision(context, &id)?.text("correlation_id").into_owned(),
+        };
+        let (mut found, mut followed) = (BTreeMap::new(), HashSet::new());
+        let (mut wanted, mut more) = (vec![correlation], false);
+        while !(wanted.is_empty() || more) {
+            let first = wanted.iter().map(|id| seq_of_id(id).unwrap_or(1)).min().unwrap_or(1);
+            let query = Query::after(first.saturating_sub(1)).citing(std::mem::take(&mut wanted));
+            let end = context.find(&query, ONWARDS, |record| {
+                if found.len() == MAX_TRACED {
+                    return ControlFlow::Break(());
+                }
+                let ids = ["id", "approval"].map(|key| record.json().text(key).map(String::from));
+                wanted.extend(ids.into_iter().flatten().filter(|id| followed.insert(id.clone())));
+                found.insert(record.entry.seq, record.entry);
+                ControlFlow::Continue(())
+            })?;
+            more = end != Found::All;
+        }
+        if found.is_empty() {
+            let message =
+                format!("no record has the correlation id {id}; `callgate why` shows a call's");
+            return Err(Fault::not_found(message));
+        }
+        Ok(Traced { entries: found.into_values().collect(), more })
+    }
+}
+
+impl Story {
+    pub fn result(&self) -> Option<&Entry> {
+        self.history.iter().find(|entry| Fields::new((*entry).clone()).is("type", "result"))
+    }
+}
+
+impl Outcome for Story {
+    type Row = StoryRow;
+
+    fn row(&self) -> StoryRow {
+        let decision = self.decision.to_json();
+        let null = || "null".to_owned();
+        let history: Vec<String> = self.history.iter().map(Entry::to_json).collect();
+        let json = format!(
+            r#"{},"rule_text":{},"result":{},"history":[{}]}}"#,
+            decision.strip_suffix('}').unwrap_or(&decision),
+            self.rule_text.as_deref().map_or_else(null, quoted),
+            self.result().map_or_else(null, Entry::to_json),
+            history.join(",")
+        );
+        StoryRow(RecordRow::new(self.decision.seq, json))
+    }
+}
+
+impl Outcome for Traced {
+    type Row = TraceRow;
+
+    fn row(&self) -> TraceRow {
+        TraceRow { records: self.entries.iter().map(RecordRow::of).collect(), more: self.more }
+    }
+}
+
+/// The decision with this id, or the one that opened the request with it.
+pub(crate) fn decision(context: &Context<'_>, id: &str) -> Result<Fields, Fault> {
+    let seq = seq_of_id(id).unwrap_or(0);
+    let entry =
+        context.peek(|store| store.scan(seq, seq, Order::OldestFirst, ControlFlow::Break))?;
+    entry.map(Fields::new).filter(|it| it.is("id", id) || it.is("approval", id)).ok_or_else(|| {
+        Fault::not_found(format!("no decision has the id {id}; `callgate log` lists them"))
+    })
+}
+
+fn history(context: &Context<'_>, decision: &Fields) -> Result<Vec<Entry>, Fault> {
+    let about = |id: String| Query::after(seq_of_id(&id).unwrap_or(0)).citing([id]);
+    let is_admitted =
+        decision.is("outcome", "allowed") || decision.json().get("in_client").is_some();
+    let mut admitted = is_admitted.then(|| decision.text("id").into_owned());
+    let mut entries = BTreeMap::new();
+    if let Some(approval) = decision.json().text("approval") {
+        context.find(
+            &about(approval.into_owned()).named("type", ["approval"]),
+            ONWARDS,
+            |record| {
+                let is_open = record.is("state", "pending") || record.is("state", "approved");
+                admitted = record.json().text("spent_by").map(String::from).or(admitted.take());
+                entries.insert(record.entry.seq, record.entry);
+                if is_open { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            },
+        )?;
+    }
+    if let Some(admitted) = admitted {
+        let kinds = ["approval", "round", "result", "label", "server_request"];
+        context.find(&about(admitted).named("type", kinds), ONWARDS, |record| {
+            let is_last = record.is("type", "result");
+            entries.insert(record.entry.seq, record.entry);
+            if is_last { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+    }
+    Ok(entries.into_values().collect())
+}
+
+/// From the text whose digest the ledger named before the decision, not from today's file.
+fn rule_text(context: &Context<'_>, decision: &Fields) -> Result<Option<String>, Fault> {
+    let source = decision.text("source");
+    let place = source.rsplit_once(':').and_then(|(name, line)| Some((name, line.parse().ok()?)));
+    let Some((name, line)) = place else { return Ok(None) };
+    let mut query = Query::default().citing([decision.text("policy").into_owned()]);
+    query.before = Some(decision.entry.seq);
+    let Found::Stopped(policy) =
+        context.find(&query, (Order::NewestFirst, u64::MAX), ControlFlow::Break)?
+    else {
+        return Ok(None);
+    };
+    let file = policy.items("files").find(|file| file.text("name").is_some_and(|it| it == name));
+    let Some(digest) = file.and_then(|file| file.text("digest")) else { return Ok(None) };
+    Ok(context.read(|store| store.policy_text(&digest))?.and_then(|text| table_at(&text, line)))
+}
+
+/// The TOML table that starts on a line, with its own sub-tables, or that line if none does.
+fn table_at(text: &str, line: usize) -> Option<String> {
+    let mut lines = text.trim_start_matches('\u{feff}').lines().skip(line.checked_sub(1)?);
+    let first = lines.next()?.trim();
+    let name = |header: &'_ str| header.trim().trim_start_matches(['[', ' ']).to_owned();
+    let sub_table = format!("{}.", name(first).split([']', ' ']).next()?);
+    let belongs = |line: &&str| {
+        first.starts_with('[')
+            && (!line.trim().starts_with('[') || name(line).starts_with(&sub_table))
+    };
+    let mut table: Vec<&str> = lines.take_while(belongs).take(MAX_RULE_LINES).collect();
+    while table.pop_if(|line| line.trim().is_empty() || line.trim().starts_with('#')).is_some() {}
+    Some([&[first], &table[..]].concat().join("\n"))
+}

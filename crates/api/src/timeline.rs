@@ -1,0 +1,244 @@
+//! Ledger records in words, for the terminal and the console. Nothing here is escaped yet.
+
+use std::borrow::Cow;
+use std::ops::Deref;
+
+use callgate_json::Json;
+use callgate_policy::Access;
+use callgate_store::{Entry, Fields};
+
+pub struct Line(Fields);
+
+/// How an event should strike the eye.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tone {
+    Good,
+    Waiting,
+    Bad,
+    Quiet,
+}
+
+/// One step of a decision.
+pub struct StepLine {
+    /// The program with its known subcommands and flags. Empty if the step is no command.
+    pub command: String,
+    /// Each access with its path or host.
+    pub effects: Vec<(&'static str, String)>,
+    pub class: String,
+    pub decision: String,
+    pub rule: String,
+    /// Why it could not be judged.
+    pub opaque: Option<String>,
+}
+
+impl Deref for Line {
+    type Target = Fields;
+
+    fn deref(&self) -> &Fields {
+        &self.0
+    }
+}
+
+impl Line {
+    pub fn new(entry: Entry) -> Self {
+        Self(Fields::new(entry))
+    }
+
+    /// Its own id, or that of what it is about.
+    pub fn id(&self) -> Cow<'_, str> {
+        let keys = ["id", "approval", "grant", "decision"];
+        keys.into_iter().find_map(|key| self.json().text(key)).unwrap_or_default()
+    }
+
+    pub fn findings(&self) -> String {
+        let words = self
+            .items("findings")
+            .filter_map(|it| Some(format!("{} {}", it.text("detector")?, it.text("action")?)));
+        words.collect::<Vec<_>>().join(", ")
+    }
+
+    /// The word for what happened.
+    pub fn event(&self) -> Cow<'_, str> {
+        match &*self.text("type") {
+            "decision" => self.text("outcome"),
+            "result" => self.text("status"),
+            "approval" | "pause" => self.text("state"),
+            "server_request" => self.text("outcome"),
+            kind @ ("grant" | "label" | "pin") => format!("{kind} {}", self.text("state")).into(),
+            "workflow" => format!("workflow {}", self.text("event")).into(),
+            "" => "damaged".into(),
+            _ => self.text("type"),
+        }
+    }
+
+    pub fn tone(&self) -> Tone {
+        match &*self.event() {
+            "allowed" | "approved" | "grant issued" | "resumed" => Tone::Good,
+            "approval_required" | "pending" | "tool_error" | "error" | "lost" | "finding"
+            | "pin new" | "pin changed" => Tone::Waiting,
+            "denied" | "rate_limited" | "budget_denied" | "paused" | "rejection" | "damaged" => {
+                Tone::Bad
+            }
+            _ => Tone::Quiet,
+        }
+    }
+
+    /// A decision's labelled facts, without those that it lacks.
+    pub fn facts(&self) -> Vec<(&'static str, String)> {
+        let text = |key| self.text(key).into_owned();
+        let joined = |key, part: fn(Json<'_>) -> Option<String>| {
+            self.items(key).filter_map(part).collect::<Vec<_>>().join("; ")
+        };
+        let amount =
+            |it: Json<'_>| Some(format!("{} for \"{}\"", it.text("amount")?, it.text("limit")?));
+        let label = |it: Json<'_>| {
+            let call = it.text("decision").unwrap_or("no call".into());
+            Some(format!(
+                "{} from {call} ({} {})",
+                it.text("label")?,
+                it.text("server")?,
+                it.text("tool")?
+            ))
+        };
+        let observed =
+            self.observed().map(|(it, rule)| format!("would {it} by the rule \"{rule}\""));
+        let mut facts = vec![
+            ("call", format!("{} {}", text("server"), text("tool"))),
+            ("target", text("target")),
+            ("agent", text("agent")),
+            ("role", text("role")),
+            ("chain", self.list("chain").join(" → ")),
+            ("session", text("session")),
+            ("project", text("project")),
+            ("rule", text("rule")),
+            ("written at", text("source")),
+            ("reason", text("reason")),
+            ("observed", observed.unwrap_or_default()),
+            ("risk", format!("{} (class {})", text("risk"), text("class"))),
+            ("approval", text("approval")),
+            ("grants", self.list("grants").join(", ")),
+            ("found", self.findings()),
+            ("labels", joined("after", label)),
+            ("decided by", text("approver")),
+            ("counted", joined("amounts", amount)),
+            ("policy", text("policy")),
+            ("correlation", text("correlation_id")),
+        ];
+        facts.retain(|(_, value)| !value.is_empty());
+        facts
+    }
+
+    pub fn steps(&self) -> Vec<StepLine> {
+        self.items("steps").map(StepLine::of).collect()
+    }
+
+    pub fn summary(&self) -> String {
+        let text = |key| self.text(key);
+        let number = |key| self.json().get(key).and_then(Json::as_u64).unwrap_or_default();
+        let optional = |prefix: &str, key| {
+            self.json().text(key).map(|value| format!("{prefix}{value}")).unwrap_or_default()
+        };
+        let call = format!("{} → {} {}", text("agent"), text("server"), text("tool"));
+        match &*text("type") {
+            "decision" => format!("{call}{}  [{}]", optional(" ", "target"), self.grounds()),
+            "result" => format!(
+                "{call}  {:.1} ms, {} bytes  {}",
+                number("duration_us") as f64 / 1000.0,
+                number("size"),
+                self.findings()
+            )
+            .trim_end()
+            .to_owned(),
+            "finding" => format!(
+                "{} → {} {}  {}",
+                text("agent"),
+                text("server"),
+                text("method"),
+                self.findings()
+            ),
+            "label" => format!("{}  {}{}", text("session"), text("label"), optional("  by ", "by")),
+            "pin" => {
+                format!("{}{}{}", text("server"), optional(" ", "tool"), optional("  by ", "by"))
+            }
+            "server_request" => format!(
+                "{} asks {} for {}{}",
+                text("server"),
+                text("agent"),
+                text("request"),
+                optional("  by the rule ", "rule")
+            ),
+            "approval" if text("state") == "approved" || text("state") == "denied" => {
+                format!("{call}  by {}{}", text("by"), optional(": ", "note"))
+            }
+            "policy_version" => {
+                format!("version {}  by {}  {}", number("version"), text("by"), text("digest"))
+            }
+            "grant" => format!("{}: {}  by {}", text("kind"), text("scope"), text("by")),
+            "pause" => {
+                let session = self.json().text("session").unwrap_or("every session".into());
+                format!("{session}  by {}{}", text("by"), optional(": ", "reason"))
+            }
+            "workflow" => format!(
+                "{}  {}{}",
+                text("session"),
+                text("workflow"),
+                optional(", state ", "state")
+            ),
+            "roots" => format!(
+                "{} → {}  project {}",
+                text("agent"),
+                text("server"),
+                self.json().text("project").unwrap_or("none".into())
+            ),
+            "round" => format!("{call}  sent again with input"),
+            "rejection" => format!(
+                "{} → {}  {}",
+                text("agent"),
+                text("server"),
+                text("cause").replace('_', " ")
+            ),
+            "policy" => self
+                .items("files")
+                .filter_map(|file| file.text("name"))
+                .collect::<Vec<_>>()
+                .join(", "),
+            "" => format!("record {} cannot be read; run `callgate audit verify`", self.entry.seq),
+            _ => call,
+        }
+    }
+
+    /// What observe mode set aside: the decision and its rule.
+    fn observed(&self) -> Option<(Cow<'_, str>, Cow<'_, str>)> {
+        let observed = self.json().get("observed")?;
+        observed.text("decision").zip(observed.text("rule"))
+    }
+
+    fn grounds(&self) -> String {
+        match (self.observed(), self.json().text("approver")) {
+            (Some((decision, rule)), _) => format!("observed: would {decision} by {rule}"),
+            (None, Some(person)) => format!("{}; decided by {person}", self.text("rule")),
+            (None, None) => self.text("rule").into_owned(),
+        }
+    }
+}
+
+impl StepLine {
+    fn of(step: Json<'_>) -> Self {
+        let text = |key| step.text(key).map(String::from);
+        let list = |key| step.get(key).into_iter().flat_map(Json::items).filter_map(Json::as_str);
+        let words =
+            step.text("program").into_iter().chain(list("subcommands")).chain(list("flags"));
+        let effects = [Access::Read, Access::Write, Access::Delete, Access::Any, Access::Host]
+            .map(Access::as_str)
+            .into_iter()
+            .flat_map(|access| list(access).map(move |target| (access, target.into_owned())));
+        Self {
+            command: words.collect::<Vec<_>>().join(" "),
+            effects: effects.collect(),
+            class: text("class").unwrap_or_default(),
+            decision: text("decision").unwrap_or_default(),
+            rule: text("rule").unwrap_or_default(),
+            opaque: text("opaque"),
+        }
+    }
+}

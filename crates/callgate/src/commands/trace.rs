@@ -1,0 +1,33 @@
+//! `callgate trace`
+
+use std::io::Write;
+
+use callgate_api::story;
+use clap::Args;
+
+use crate::desk::Desk;
+use crate::failure::Failure;
+use crate::options::{Options, name};
+use crate::{terminal, timeline};
+
+#[derive(Args)]
+pub struct Trace {
+    /// The id of a decision or an approval request, or a correlation id
+    #[arg(value_parser = name)]
+    id: String,
+}
+
+impl Trace {
+    pub fn execute(self, options: &Options) -> Result<(), Failure> {
+        let traced = Desk::open(options)?.perform(story::Trace { id: self.id })?;
+        let (count, mut out) = (traced.entries.len(), terminal::out());
+        timeline::print(&mut out, traced.entries, options.json)?;
+        out.flush()?;
+        if traced.more {
+            terminal::warn(&format!(
+                "this stops after {count} records; `callgate log CORRELATION_ID` has no bound"
+            ));
+        }
+        Ok(())
+    }
+}

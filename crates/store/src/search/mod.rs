@@ -1,0 +1,195 @@
+//! Finds records without reading the whole ledger, and without an index that an append must update.
+//!
+//! Each full block of records gets a summary, from upkeep or from the first search that reads it.
+//! A block that has none is simply read, so a missing summary costs only time.
+
+mod query;
+pub(crate) mod sieve;
+pub(crate) mod summary;
+mod terms;
+
+use std::ops::{ControlFlow, RangeInclusive};
+
+use jiff::Timestamp;
+
+pub use self::query::Query;
+use self::summary::Summary;
+pub use self::summary::{Outcomes, SLOT_SECONDS, Tally};
+use crate::{Fields, Order, Store, StoreError};
+
+pub(crate) const BLOCK: u64 = 512;
+/// How many summaries are read, or written, at a time.
+const BATCH: u64 = 64;
+
+/// Why a search stopped.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub enum Found<B> {
+    /// The visitor broke off with this.
+    Stopped(B),
+    /// It has read as many blocks as it may, up to and including this `seq`.
+    Tired(u64),
+    #[default]
+    All,
+}
+
+enum Block<'a> {
+    /// It is read only if the visitor answers that it must be.
+    Summarised(&'a Summary),
+    Read(RangeInclusive<u64>, Vec<Fields>),
+}
+
+enum Next<B> {
+    Block,
+    Records,
+    Stop(B),
+}
+
+impl Store {
+    /// Visits the matching records, reading about `most` records at most. No lock is held meanwhile.
+    pub fn find<B>(
+        &self,
+        tenant: &str,
+        query: &Query,
+        (order, most): (Order, u64),
+        mut visit: impl FnMut(Fields) -> ControlFlow<B>,
+    ) -> Result<Found<B>, StoreError> {
+        let mut left = most;
+        let found = self.walk(tenant, query, order, |block| match block {
+            Block::Summarised(summary) if query.may_match(summary) => Next::Records,
+            Block::Summarised(_) => Next::Block,
+            Block::Read(range, records) => {
+                left = left.saturating_sub(BLOCK);
+                let mut matching = records.into_iter().filter(|record| query.matches(record));
+                match (matching.try_for_each(&mut visit), order) {
+                    (ControlFlow::Break(value), _) => Next::Stop(Found::Stopped(value)),
+                    _ if left > 0 => Next::Block,
+                    (_, Order::OldestFirst) => Next::Stop(Found::Tired(*range.end())),
+                    (_, Order::NewestFirst) => Next::Stop(Found::Tired(*range.start())),
+                }
+            }
+        })?;
+        Ok(found.unwrap_or(Found::All))
+    }
+
+    /// Counts the decisions from `since` on, and before `until`.
+    pub fn tally(
+        &self,
+        tenant: &str,
+        since: Option<Timestamp>,
+        until: Option<Timestamp>,
+    ) -> Result<Tally, StoreError> {
+        let (query, mut tally) = (Query::between(since, until), Tally::default());
+        self.walk(tenant, &query, Order::OldestFirst, |block| -> Next<()> {
+            match block {
+                Block::Summarised(summary) if query.may_match(summary) => {
+                    let is_within = query.covers(summary.earliest) && query.covers(summary.latest);
+                    match serde_json::from_str(&summary.tally) {
+                        Ok(counted) if is_within => tally.add(counted),
+                        _ => return Next::Records,
+                    }
+                }
+                Block::Summarised(_) => {}
+                Block::Read(_, records) => {
+                    records.iter().filter(|it| query.matches(it)).for_each(|it| tally.count(it));
+                }
+            }
+            Next::Block
+        })?;
+        Ok(tally)
+    }
+
+    /// The first record from `time` on. If there is none, the number that the next will get.
+    pub fn first_seq_since(&self, tenant: &str, time: Timestamp) -> Result<u64, StoreError> {
+        let (next, query) = (self.read(tenant)?.last_seq()? + 1, Query::between(Some(time), None));
+        let first = |record: Fields| ControlFlow::Break(record.entry.seq);
+        Ok(match self.find(tenant, &query, (Order::OldestFirst, u64::MAX), first)? {
+            Found::Stopped(seq) => seq,
+            Found::Tired(_) | Found::All => next,
+        })
+    }
+
+    /// Summarises a batch of the blocks that lack it, and says whether there may be more.
+    pub fn summarise(&self, tenant: &str) -> Result<bool, StoreError> {
+        let blocks = self.read(tenant)?.unsummarised(BATCH)?;
+        let mut made = Vec::new();
+        for &block in &blocks {
+            let records = self.records(tenant, &seqs(block), Order::OldestFirst)?;
+            made.push((block, Summary::of(&records)));
+        }
+        self.keep(tenant, &mut made)?;
+        Ok(blocks.len() as u64 == BATCH)
+    }
+
+    fn walk<B>(
+        &self,
+        tenant: &str,
+        query: &Query,
+        order: Order,
+        mut visit: impl FnMut(Block<'_>) -> Next<B>,
+    ) -> Result<Option<B>, StoreError> {
+        let stored = self.read(tenant)?.stored_seqs()?;
+        let first = query.after.saturating_add(1).max(*stored.start());
+        let last = query.before.map_or(u64::MAX, |it| it.saturating_sub(1)).min(*stored.end());
+        if first > last {
+            return Ok(None);
+        }
+        let (low, high) = (block_of(first), block_of(last));
+        let (mut batch, mut known, mut made, mut found) = (None, Vec::new(), Vec::new(), None);
+        for step in 0..=high - low {
+            let block = if order == Order::OldestFirst { low + step } else { high - step };
+            if batch.replace(block / BATCH) != Some(block / BATCH) {
+                // A store that cannot be written can still be searched.
+                let _ = self.keep(tenant, &mut made);
+                let start = block - block % BATCH;
+                known =
+                    self.read(tenant)?.summaries(start.max(low), (start + BATCH - 1).min(high))?;
+            }
+            let summary = known.iter().find(|(number, _)| *number == block).map(|(_, it)| it);
+            let mut next = summary.map_or(Next::Records, |it| visit(Block::Summarised(it)));
+            if let Next::Records = next {
+                let range = first.max(*seqs(block).start())..=last.min(*seqs(block).end());
+                let records = self.records(tenant, &range, order)?;
+                if summary.is_none() && range == seqs(block) {
+                    made.push((block, Summary::of(&records)));
+                }
+                next = visit(Block::Read(range, records));
+            }
+            if let Next::Stop(value) = next {
+                found = Some(value);
+                break;
+            }
+        }
+        let _ = self.keep(tenant, &mut made);
+        Ok(found)
+    }
+
+    fn records(
+        &self,
+        tenant: &str,
+        range: &RangeInclusive<u64>,
+        order: Order,
+    ) -> Result<Vec<Fields>, StoreError> {
+        let mut entries = Vec::new();
+        self.read(tenant)?.scan(*range.start(), *range.end(), order, |entry| {
+            entries.push(entry);
+            ControlFlow::<()>::Continue(())
+        })?;
+        Ok(entries.into_iter().map(Fields::new).collect())
+    }
+
+    fn keep(&self, tenant: &str, made: &mut Vec<(u64, Summary)>) -> Result<(), StoreError> {
+        let made = std::mem::take(made);
+        if made.is_empty() {
+            return Ok(());
+        }
+        self.write(tenant, |store| made.iter().try_for_each(|(at, it)| store.keep_summary(*at, it)))
+    }
+}
+
+pub(crate) fn block_of(seq: u64) -> u64 {
+    seq.saturating_sub(1) / BLOCK
+}
+
+fn seqs(block: u64) -> RangeInclusive<u64> {
+    block * BLOCK + 1..=(block + 1) * BLOCK
+}
