@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use callgate_gate::Gate;
+use callgate_gate::{Config, Gate, Notary};
 use callgate_policy::Project;
 use callgate_store::{
     Fields, Found, Order, Person, Query, Reader, Right, Store, StoreError, Tally, Transaction,
@@ -23,6 +23,7 @@ pub struct Principal {
 /// Operations reach the store through this alone, which confines them to the tenant of `who`.
 pub struct Context<'a> {
     store: &'a Store,
+    config: &'a Config,
     gate: Option<(&'a Gate, &'a Project)>,
     pub(crate) who: &'a Principal,
     pub(crate) by: Person,
@@ -50,16 +51,20 @@ impl Principal {
 
 impl<'a> Context<'a> {
     /// Enough for any operation but those that [need a gate](crate::Operation::NEEDS_GATE).
-    pub fn of_store(store: &'a Store, who: &'a Principal, by: Person) -> Self {
-        Self { store, gate: None, who, by }
+    pub fn of_store(store: &'a Store, config: &'a Config, who: &'a Principal, by: Person) -> Self {
+        Self { store, config, gate: None, who, by }
     }
 
     pub fn of_gate(gate: &'a Gate, project: &'a Project, who: &'a Principal, by: Person) -> Self {
-        Self { store: gate.store(), gate: Some((gate, project)), who, by }
+        Self { store: gate.store(), config: gate.config(), gate: Some((gate, project)), who, by }
     }
 
     pub(crate) fn gate(&self) -> Result<(&'a Gate, &'a Project), Fault> {
         self.gate.ok_or_else(|| Fault::new(500, "internal", "this operation was given no gate"))
+    }
+
+    pub(crate) fn notary(&self) -> Notary<'a> {
+        Notary { config: self.config, store: self.store, tenant: &self.who.tenant }
     }
 
     pub(crate) fn read<T>(

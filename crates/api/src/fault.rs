@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use callgate_gate::{GateError, GatewayError};
-use callgate_store::StoreError;
+use callgate_store::{EvidenceError, StoreError};
 use serde_json::json;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,6 +65,8 @@ impl From<GateError> for Fault {
     fn from(error: GateError) -> Self {
         match error {
             GateError::Store(error) => error.into(),
+            GateError::Evidence(error @ EvidenceError::NoSuchRecord(_)) => Self::not_found(error),
+            GateError::Evidence(error) => Self::new(409, "ledger_broken", error),
             other => Self::new(503, "unavailable", other),
         }
     }

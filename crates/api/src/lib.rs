@@ -21,7 +21,7 @@ pub use openapi::{Described, openapi};
 pub use operation::{Operation, Outcome, life};
 pub use operations::keys::key_holder;
 pub use operations::{
-    approvals, grants, keys, ledger, pins, policies, search, sessions, story, workflows,
+    approvals, evidence, grants, keys, ledger, pins, policies, search, sessions, story, workflows,
 };
 pub use route::{Route, routes};
 pub use since::Since;

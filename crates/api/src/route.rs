@@ -5,7 +5,7 @@ use callgate_policy::Project;
 use callgate_store::Right;
 
 use crate::operations::{
-    approvals, grants, keys, ledger, pins, policies, search, sessions, story, workflows,
+    approvals, evidence, grants, keys, ledger, pins, policies, search, sessions, story, workflows,
 };
 use crate::{Context, Described, Fault, Input, Operation, Outcome, Principal, wire};
 
@@ -40,7 +40,12 @@ pub fn routes() -> &'static [Route] {
         Route::of::<pins::ListPins>(),
         Route::of::<pins::AcceptPins>(),
         Route::of::<ledger::ReadLedger>(),
-        Route::of::<ledger::VerifyLedger>(),
+        Route::of::<evidence::GetLedgerState>(),
+        Route::of::<evidence::VerifyLedger>(),
+        Route::of::<evidence::MakeCheckpoint>(),
+        Route::of::<evidence::Prove>(),
+        Route::of::<evidence::Prune>(),
+        Route::of::<evidence::RestartCheckpoints>(),
         Route::of::<search::Search>(),
         Route::of::<search::Activity>(),
         Route::of::<story::Explain>(),

@@ -190,6 +190,14 @@ impl Line {
                 text("server"),
                 self.json().text("project").unwrap_or("none".into())
             ),
+            "prune" => format!("records up to {}  by {}", number("through"), text("by")),
+            "restart" => {
+                format!(
+                    "gave up a checkpoint of {} records  by {}",
+                    number("abandoned"),
+                    text("by")
+                )
+            }
             "round" => format!("{call}  sent again with input"),
             "rejection" => format!(
                 "{} → {}  {}",

@@ -97,9 +97,8 @@ impl<'a> Desk<'a> {
                 let (gate, place) = options.gate_here()?;
                 Ok(operation.perform(&Context::of_gate(&gate, &place.project, who, by.clone()))?)
             }
-            Self::Local { store, who, by, .. } => {
-                Ok(operation.perform(&Context::of_store(store, who, by.clone()))?)
-            }
+            Self::Local { options, store, who, by } => Ok(operation
+                .perform(&Context::of_store(store, &options.config()?, who, by.clone()))?),
             Self::Remote(gateway) => {
                 let (target, body) = encode(&operation)?;
                 let answer = gateway.send(O::METHOD, &target, &[], body.as_deref());

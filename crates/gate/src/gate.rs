@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use callgate_policy::{
     Call, Caller, DEFAULT_TENANT, Diagnostic, Durability, Link, Policy, Project, Verdict,
 };
-use callgate_store::{Clock, Location, Record, Store, StoreError};
+use callgate_store::{Clock, EvidenceError, Location, Record, Store, StoreError};
 use jiff::Timestamp;
 
 use crate::catalog::Catalog;
@@ -69,6 +70,9 @@ pub struct Gate {
     pub(crate) publications: Publications,
     /// Ids need only be distinct, not secret.
     pub(crate) ids: Mutex<fastrand::Rng>,
+    pub(crate) has_failed_to_keep: AtomicBool,
+    /// The one that it was opened for. A gateway serves others too.
+    tenant: String,
     policy: Mutex<LivePolicy>,
     key: OnceLock<Key>,
 }
@@ -83,6 +87,10 @@ pub enum GateError {
     Key { path: PathBuf, source: io::Error },
     #[error("the store belongs to another secret key than {}; give every gate on it a copy of the same key file", .0.display())]
     OtherKey(PathBuf),
+    #[error("the checkpoint at {} cannot be read or kept ({source}); make its folder writable, or set CALLGATE_HOME to one that is", path.display())]
+    Kept { path: PathBuf, source: io::Error },
+    #[error(transparent)]
+    Evidence(EvidenceError),
     #[error("the policy requires a tenant; name one with --tenant or CALLGATE_TENANT")]
     NoTenant,
     #[error("the request describes no call that can be judged")]
@@ -91,6 +99,15 @@ pub enum GateError {
     Random(io::Error),
     #[error(transparent)]
     Delegation(#[from] DelegationFault),
+}
+
+impl From<EvidenceError> for GateError {
+    fn from(error: EvidenceError) -> Self {
+        match error {
+            EvidenceError::Store(error) => Self::Store(error),
+            other => Self::Evidence(other),
+        }
+    }
 }
 
 impl Config {
@@ -139,6 +156,8 @@ impl Gate {
             )),
             policy: Mutex::new(LivePolicy::new(&config)),
             key: OnceLock::new(),
+            has_failed_to_keep: false.into(),
+            tenant: tenant.to_owned(),
             config,
         };
         match gate.store.read(tenant).map(drop) {
@@ -157,6 +176,11 @@ impl Gate {
     /// Writes what is left, and leaves the store ready for a quick start.
     pub fn close(&self) {
         self.write_results();
+        let tenants = match self.config.station {
+            Station::Gateway => self.store.tenants().unwrap_or_default(),
+            Station::Local | Station::Outpost => vec![self.tenant.clone()],
+        };
+        tenants.iter().for_each(|tenant| _ = self.sign_news(tenant));
         self.store.close();
         locked(&self.notifier).close();
     }
@@ -165,6 +189,10 @@ impl Gate {
     pub fn leave(&self) {
         self.store.leave();
         locked(&self.notifier).close();
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
     }
 
     pub fn store(&self) -> &Store {
@@ -237,6 +265,10 @@ impl Gate {
         let _ = busy.map(|session| self.store.write(tenant, |store| store.touch_session(session)));
         let _ = self.store.sweep(tenant);
         let _ = self.store.summarise(tenant);
+        // A gateway may have more to sign than fits between its other chores.
+        if self.config.station != Station::Gateway {
+            self.sign_news(tenant);
+        }
     }
 
     /// Records that a message was turned away before it could be judged.
@@ -247,6 +279,11 @@ impl Gate {
             .with("server", server)
             .with("cause", cause);
         let _ = self.store.write(&caller.tenant, |store| store.append(record));
+    }
+
+    /// Asking for its policy again loads nothing.
+    pub(crate) fn last_project(&self) -> Project {
+        locked(&self.policy).project()
     }
 
     pub(crate) fn version(

@@ -60,6 +60,11 @@ impl Home {
         self.folder.join("tokens")
     }
 
+    /// The folder with the newest checkpoint that this home knows of each ledger.
+    pub fn checkpoints(&self) -> PathBuf {
+        self.folder.join("checkpoints")
+    }
+
     pub fn webhook_secret(&self) -> PathBuf {
         self.folder.join("webhook-secret")
     }

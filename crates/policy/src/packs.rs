@@ -43,10 +43,9 @@ impl Layer {
             let paths = paths
                 .iter()
                 .flat_map(|path| {
-                    accesses.iter().map(|&access| match access {
-                        Access::Any => (access, PathPattern::literal(path).and_beneath()),
-                        _ => (access, PathPattern::literal(path)),
-                    })
+                    accesses
+                        .iter()
+                        .map(|&access| (access, PathPattern::literal(path).and_beneath()))
                 })
                 .collect();
             let selector = Selector {

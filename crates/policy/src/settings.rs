@@ -20,6 +20,9 @@ pub struct Settings {
     pub desktop: bool,
     /// Addresses that are told of each new request.
     pub webhooks: Vec<String>,
+    /// Addresses and absolute paths of folders that get a copy of each checkpoint.
+    pub checkpoint_webhooks: Vec<String>,
+    pub checkpoint_folders: Vec<String>,
     pub breaker: Option<Breaker>,
 }
 
@@ -88,6 +91,8 @@ stated! {
     require_tenant: bool = Ord::max,
     desktop: bool = Ord::max,
     webhooks: Vec<String> = union,
+    checkpoint_webhooks: Vec<String> = union,
+    checkpoint_folders: Vec<String> = union,
     has_breaker: bool = Ord::max,
     same_failure: u64 = Ord::min,
     failures: u64 = Ord::min,
@@ -128,6 +133,8 @@ impl Settings {
             require_tenant: pick(trusted.require_tenant, false, project.require_tenant, Ord::max),
             desktop: trusted.desktop.unwrap_or(true),
             webhooks: trusted.webhooks.unwrap_or_default(),
+            checkpoint_webhooks: trusted.checkpoint_webhooks.unwrap_or_default(),
+            checkpoint_folders: trusted.checkpoint_folders.unwrap_or_default(),
             opaque: pick(trusted.opaque, Decision::Ask, project.opaque, Ord::max),
             wait: pick(trusted.wait, Wait::Auto, None, Ord::min),
             timeout: pick(trusted.timeout, minutes(15), project.timeout, Ord::min),

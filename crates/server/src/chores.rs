@@ -15,6 +15,8 @@ pub(crate) fn start(app: &Arc<App>) -> io::Result<()> {
     // The store calls back in the middle of its own work, so the looking is left to the thread.
     let (ring, bell) = std::sync::mpsc::sync_channel(1);
     app.gate.store().watch(Arc::new(move || _ = ring.try_send(())));
+    let signer = app.clone();
+    thread::Builder::new().spawn(move || sign(&signer))?;
     let app = app.clone();
     let work = move || {
         let (mut looked, mut tidied) = (Instant::now(), Instant::now());
@@ -39,4 +41,17 @@ pub(crate) fn start(app: &Arc<App>) -> io::Result<()> {
         }
     };
     thread::Builder::new().spawn(work).map(drop)
+}
+
+/// On a thread of its own, since a busy gateway has many records to read.
+fn sign(app: &App) {
+    loop {
+        thread::sleep(TIDY_EVERY);
+        for tenant in app.gate.store().tenants().iter().flatten() {
+            while !app.stopping.is_cancelled() && app.gate.sign_news(tenant) {}
+        }
+        if app.stopping.is_cancelled() {
+            return;
+        }
+    }
 }

@@ -105,13 +105,12 @@ fn copy_table(
 
 fn verify(number: i64, tenant: String, target: &Lease) -> Result<Copied, CopyError> {
     let (mut verifier, clock): (_, Clock) = (Verifier::default(), Arc::new(Timestamp::now));
-    let broken = Reader::new(target.db(), number, &clock).scan(
-        1,
-        u64::MAX,
-        Order::OldestFirst,
-        |entry| verifier.check_entry(entry).map_or_else(ControlFlow::Break, ControlFlow::Continue),
-    )?;
-    match broken {
+    let reader = Reader::new(target.db(), number, &clock);
+    let broken =
+        reader.scan(reader.standing()?.pruned_to + 1, u64::MAX, Order::OldestFirst, |entry| {
+            verifier.check_entry(entry).map_or_else(ControlFlow::Break, ControlFlow::Continue)
+        })?;
+    match broken.or_else(|| verifier.finish().err()) {
         Some(broken) => Err(CopyError::Broken(tenant, broken)),
         None => Ok(Copied {
             tenant,

@@ -9,6 +9,7 @@ mod chain;
 mod consent;
 mod copy;
 mod error;
+mod evidence;
 mod fields;
 mod grant;
 mod label;
@@ -25,10 +26,14 @@ mod sqlite;
 mod store;
 mod sweep;
 
-pub use chain::{Break, Entry, Fault, Verifier, sha256};
+pub use chain::{Entry, sha256};
 pub use consent::{Need, Person, Terms, Unqualified};
 pub use copy::{Copied, CopyError};
 pub use error::StoreError;
+pub use evidence::{
+    Break, Checkpoint, EvidenceError, Fault, Inclusion, PublicKey, Signed, Signer, Verification,
+    Verifier,
+};
 pub use fields::Fields;
 pub use grant::{Cover, Grant, KeyScope, Life, Right, Scope, TokenScope};
 pub use label::Label;
@@ -36,7 +41,7 @@ pub use location::Location;
 pub use pin::{Change, Pin, PinKey, Pinned, essence};
 pub use record::{Field, Object, Record, seq_of_id};
 pub use request::{Answer, AnswerError, Answered, Details, Request, State};
-pub use rows::{Counter, Order, Published, Reader, Receipt, Transaction};
+pub use rows::{Counter, Finding, Order, Published, Reader, Receipt, Standing, Transaction};
 pub use search::{Found, Outcomes, Query, SLOT_SECONDS, Tally};
 pub use session::{Pause, Session, Streak, UnreadableWorkflow, WorkflowRun};
 pub use sqlite::{create_private_folder, private_file};

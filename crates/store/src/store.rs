@@ -86,10 +86,27 @@ impl Store {
         tenant: &str,
         change: impl FnOnce(&mut Transaction<'_>) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
+        self.commit(tenant, self.survive_power_loss.load(Ordering::Relaxed), change)
+    }
+
+    /// [`Self::write`], after which this change and all before it survive power loss.
+    pub(crate) fn write_durably<T>(
+        &self,
+        tenant: &str,
+        change: impl FnOnce(&mut Transaction<'_>) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        self.commit(tenant, true, change)
+    }
+
+    fn commit<T>(
+        &self,
+        tenant: &str,
+        survive_power_loss: bool,
+        change: impl FnOnce(&mut Transaction<'_>) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
         let change = |store: &mut Transaction<'_>| Ok((change(store)?, store.has_news));
         let (value, has_news) = match &self.database {
             Database::Sqlite(file) => {
-                let survive_power_loss = self.survive_power_loss.load(Ordering::Relaxed);
                 lock(file).write(tenant, &self.clock, survive_power_loss, change)?
             }
             Database::Postgres(postgres) => postgres.write(tenant, &self.clock, change)?,

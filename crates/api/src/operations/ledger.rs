@@ -1,14 +1,14 @@
-//! Reads the ledger: in pages, and as a whole to verify it.
+//! Reads the ledger in pages.
 
 use std::ops::ControlFlow;
 
-use callgate_store::{Break, Entry, Order, Right, Verifier};
+use callgate_store::{Entry, Order, Right, Standing};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use crate::operation::{PEOPLE, public, unusable};
+use crate::operation::{PEOPLE, unusable};
 use crate::{Context, Fault, Operation, Outcome};
 
 pub const MAX_PAGE: usize = 1000;
@@ -30,32 +30,11 @@ pub struct ReadLedger {
     pub newest_first: bool,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct VerifyLedger {}
-
 #[derive(Serialize, Deserialize)]
 pub struct Page {
     pub entries: Vec<Entry>,
     pub last: u64,
     pub more: bool,
-}
-
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Verification {
-    pub ok: bool,
-    /// How many verified.
-    pub records: u64,
-    /// The last record's hash, if all is intact.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub head: Option<String>,
-    /// The first broken record.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub seq: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub fault: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub message: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -84,8 +63,10 @@ impl Operation for ReadLedger {
         let limit = page_size(self.limit)?;
         let order = if self.newest_first { Order::NewestFirst } else { Order::OldestFirst };
         Ok(context.read(|store| {
-            let (last, mut entries, mut bytes) = (store.last_seq()?, Vec::new(), 0);
-            let from = self.after.unwrap_or(0).min(last) + 1;
+            let (Standing { last, pruned_to, .. }, mut entries, mut bytes) =
+                (store.standing()?, Vec::new(), 0);
+            // Pruned records are deleted a batch at a time, and what is left of them would not verify.
+            let from = self.after.unwrap_or(0).max(pruned_to).min(last) + 1;
             let to = self.before.map_or(last, |before| before.saturating_sub(1).min(last));
             let left_out = store.scan(from, to, order, |entry| {
                 if entries.len() == limit || bytes >= MAX_PAGE_BYTES {
@@ -100,37 +81,6 @@ impl Operation for ReadLedger {
     }
 }
 
-impl Operation for VerifyLedger {
-    const METHOD: &str = "GET";
-    const PATH: &str = "/v1/ledger/verify";
-    const SUMMARY: &str = "Check the hash chain, and name the first broken record";
-    const RIGHTS: &[Right] = PEOPLE;
-    type Outcome = Verification;
-
-    fn perform(self, context: &Context<'_>) -> Result<Verification, Fault> {
-        let mut verifier = Verifier::default();
-        let broken = context.read(|store| {
-            store.scan(1, store.last_seq()?, Order::OldestFirst, |entry| {
-                verifier.check_entry(entry).map_or_else(ControlFlow::Break, ControlFlow::Continue)
-            })
-        })?;
-        Ok(Verification::of(&verifier, broken.as_ref()))
-    }
-}
-
-impl Verification {
-    pub fn of(verifier: &Verifier, broken: Option<&Break>) -> Self {
-        Self {
-            ok: broken.is_none(),
-            records: verifier.records(),
-            head: broken.is_none().then(|| verifier.last_hash().to_owned()),
-            seq: broken.map(|broken| broken.seq),
-            fault: broken.map(|broken| broken.fault.as_str().to_owned()),
-            message: broken.map(Break::to_string),
-        }
-    }
-}
-
 impl Outcome for Page {
     type Row = PageRow;
 
@@ -139,8 +89,6 @@ impl Outcome for Page {
         PageRow { records: records.collect(), last: self.last, more: self.more }
     }
 }
-
-public!(Verification);
 
 impl RecordRow {
     pub(super) fn of(entry: &Entry) -> Self {

@@ -1,6 +1,7 @@
 //! One file a subject.
 
 pub mod approvals;
+pub mod evidence;
 pub mod grants;
 pub mod keys;
 pub mod ledger;

@@ -154,8 +154,12 @@ impl Outcome for Traced {
 /// The decision with this id, or the one that opened the request with it.
 pub(crate) fn decision(context: &Context<'_>, id: &str) -> Result<Fields, Fault> {
     let seq = seq_of_id(id).unwrap_or(0);
-    let entry =
-        context.peek(|store| store.scan(seq, seq, Order::OldestFirst, ControlFlow::Break))?;
+    let entry = context.peek(|store| store.entry(seq))?;
+    if entry.is_none() && (1..=context.peek(|store| store.standing())?.pruned_to).contains(&seq) {
+        return Err(Fault::not_found(format!(
+            "record {seq} was pruned; look for {id} in the archive"
+        )));
+    }
     entry.map(Fields::new).filter(|it| it.is("id", id) || it.is("approval", id)).ok_or_else(|| {
         Fault::not_found(format!("no decision has the id {id}; `callgate log` lists them"))
     })

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use callgate_gate::{Config, Home, Safe, own_session, real_path};
 use callgate_policy::Caller;
 
+use super::upkeep::Upkeep;
 use crate::Gate;
 
 /// Made by [`Gate::builder`]. What is not set is as for the `callgate` command without flags. Of its
@@ -116,8 +117,10 @@ impl Builder {
         refused.first().map_or(Ok(()), |error| Err(failed(error)))?;
         let tenant = (!self.caller.is_tenant_assumed).then_some(self.caller.tenant.as_str());
         let gate = callgate_gate::Gate::open(config, tenant, &project);
+        let gate = Arc::new(gate.map_err(|error| failed(&error))?);
         Ok(Gate {
-            gate: gate.map_err(|error| failed(&error))?,
+            upkeep: Upkeep::start(gate.clone(), self.caller.tenant.clone()),
+            gate,
             caller: self.caller,
             server: self.server,
             project,

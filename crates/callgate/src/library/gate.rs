@@ -1,6 +1,7 @@
 //! Runs a closure under a decision.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 use callgate_gate::{
     Admission, Completion, Inbound, Release, Running, Status, TOKEN_ARGUMENT, approval_token,
@@ -12,14 +13,16 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::builder::working_directory;
+use super::upkeep::Upkeep;
 use crate::{Builder, Refused};
 
 /// One agent's way through the gate. Threads may share it, and their tools run side by side.
 pub struct Gate {
-    pub(super) gate: callgate_gate::Gate,
+    pub(super) gate: Arc<callgate_gate::Gate>,
     pub(super) caller: Caller,
     pub(super) server: String,
     pub(super) project: Project,
+    pub(super) upkeep: Option<Upkeep>,
 }
 
 impl Gate {
@@ -123,6 +126,7 @@ impl Gate {
 
 impl Drop for Gate {
     fn drop(&mut self) {
+        self.upkeep.take().into_iter().for_each(Upkeep::stop);
         self.gate.close();
     }
 }

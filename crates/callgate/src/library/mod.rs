@@ -3,3 +3,4 @@
 pub mod builder;
 pub mod gate;
 pub mod refused;
+mod upkeep;

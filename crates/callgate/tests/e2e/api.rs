@@ -27,6 +27,11 @@ POST /v1/sessions/pause approver admin
 POST /v1/sessions/resume approver admin
 GET /v1/ledger approver admin
 GET /v1/ledger/verify approver admin
+GET /v1/ledger/state approver admin
+POST /v1/ledger/checkpoints approver admin
+GET /v1/ledger/decisions/{id}/receipt approver admin
+POST /v1/ledger/prune admin
+POST /v1/ledger/restart admin
 GET /v1/ledger/decisions/{id} approver admin
 GET /v1/ledger/traces/{id} approver admin
 GET /v1/ledger/search approver admin
@@ -339,8 +344,22 @@ fn turn_pages(team: &Team) {
     assert_eq!(seqs("before=3&limit=2&newest_first=true"), json!([[2, 1], false]));
 
     let export = team.says(&team.approver, "audit export", &[]);
+    let checkpoint = team.says(&team.approver, "audit checkpoint", &[]);
+    let checkpoint = team.world.write("checkpoint", checkpoint);
     let file = team.world.write("export.jsonl", &export);
-    let verified = team.world.json(&["audit", "verify", "--file", &file]).remove(0);
+    let verified = team
+        .world
+        .json(&[
+            "audit",
+            "verify",
+            "--file",
+            &file,
+            "--checkpoint",
+            &checkpoint,
+            "--tenant",
+            "acme",
+        ])
+        .remove(0);
     assert_eq!(verified, team.ok(&team.approver, "GET /v1/ledger/verify", ""));
     let tail = team.says(&team.approver, "log -n 1050 --json", &[]);
     assert!(export.ends_with(&tail) && tail.lines().count() == 1050);

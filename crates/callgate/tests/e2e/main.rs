@@ -16,6 +16,7 @@ mod crashes;
 mod doctor;
 mod effects;
 mod elicitation;
+mod evidence;
 mod flow;
 mod gateway;
 mod gating;

@@ -74,6 +74,7 @@ impl LivePolicy {
                     config.home.policy(),
                     config.home.program(),
                     config.home.gateway(),
+                    config.home.checkpoints(),
                     config.organisation_policy.clone(),
                 ])
                 .chain(running_program())
@@ -90,6 +91,11 @@ impl LivePolicy {
             project: None,
             versions: HashMap::new(),
         }
+    }
+
+    /// The one that was last asked for.
+    pub fn project(&self) -> Project {
+        self.project.clone().unwrap_or_default()
     }
 
     pub fn current(

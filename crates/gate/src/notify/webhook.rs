@@ -1,4 +1,4 @@
-//! Posts each new request to an address, signed as the Standard Webhooks specification says.
+//! Posts requests and checkpoints to an address, signed as the Standard Webhooks specification says.
 
 use std::io;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use crate::{Config, Home, key, summary};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// The waits before the second, third and last try.
-const BACK_OFF: [Duration; 3] =
+pub(super) const BACK_OFF: [Duration; 3] =
     [Duration::from_millis(500), Duration::from_secs(3), Duration::from_secs(15)];
 
 struct Miss {
@@ -27,6 +27,31 @@ struct Miss {
 }
 
 pub(super) fn deliver_all(address: &str, notices: &Receiver<Arc<Notice>>, config: &Config) {
+    let agent = agent();
+    for notice in notices {
+        let id = &notice.request.id;
+        if let Err(cause) = deliver(&agent, address, (id, &body(&notice)), &BACK_OFF, config) {
+            (config.warn)(&format!("a webhook was not told of {id}: {cause}"));
+        }
+    }
+}
+
+/// Tries once, and again after each of the `waits`.
+pub(super) fn deliver(
+    agent: &Agent,
+    address: &str,
+    (id, body): (&str, &str),
+    waits: &[Duration],
+    config: &Config,
+) -> Result<(), String> {
+    let mut waits = waits.iter();
+    while let Err(Miss { cause, may_pass }) = post(agent, address, id, body, config) {
+        thread::sleep(*waits.next().filter(|_| may_pass).ok_or(cause)?);
+    }
+    Ok(())
+}
+
+pub(super) fn agent() -> Agent {
     #[allow(
         deprecated,
         reason = "the other provider adds minutes to a build, and work to every start"
@@ -34,20 +59,7 @@ pub(super) fn deliver_all(address: &str, notices: &Receiver<Arc<Notice>>, config
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(provider).build();
     let settings = Agent::config_builder().timeout_global(Some(TIMEOUT)).max_redirects(0);
-    let agent: Agent = settings.tls_config(tls).http_status_as_error(false).build().into();
-    for notice in notices {
-        let (id, body) = (&notice.request.id, body(&notice));
-        let mut waits = BACK_OFF.into_iter();
-        while let Err(Miss { cause, may_pass }) = post(&agent, address, id, &body, config) {
-            match waits.next().filter(|_| may_pass) {
-                Some(wait) => thread::sleep(wait),
-                None => {
-                    (config.warn)(&format!("a webhook was not told of {id}: {cause}"));
-                    break;
-                }
-            }
-        }
-    }
+    settings.tls_config(tls).http_status_as_error(false).build().into()
 }
 
 /// Slack shows `text`, and ignores the rest.

@@ -15,6 +15,7 @@ const TABLE_KEYS: &[&str] = &[
     "rule",
     "override",
     "approvals",
+    "checkpoints",
     "tool",
     "test",
     "limit",

@@ -1,4 +1,6 @@
-//! Reads the top-level settings, `[approvals]` and `[breaker]`.
+//! Reads the top-level settings, `[approvals]`, `[checkpoints]` and `[breaker]`.
+
+use std::path::Path;
 
 use super::table::{Field, Table};
 use super::{Diagnostic, file};
@@ -27,6 +29,12 @@ pub(super) fn read(root: &Table<'_>) -> Result<Stated, Diagnostic> {
         stated.desktop = approvals.optional("desktop", Field::boolean)?;
         stated.webhooks = approvals.optional("webhook", |_| approvals.list("webhook", webhook))?;
     }
+    if let Some(copies) = root.optional("checkpoints", Field::table)? {
+        copies.only(&[&["folder", "webhook"]])?;
+        stated.checkpoint_folders = copies.optional("folder", |_| copies.list("folder", folder))?;
+        stated.checkpoint_webhooks =
+            copies.optional("webhook", |_| copies.list("webhook", webhook))?;
+    }
     if let Some(breaker) = root.optional("breaker", Field::table)? {
         breaker.only(&[&["same_failure", "failures", "repeats"]])?;
         // Zero turns a count off, which is the loosest that it can be.
@@ -39,6 +47,17 @@ pub(super) fn read(root: &Table<'_>) -> Result<Stated, Diagnostic> {
         stated.repeats = count("repeats")?;
     }
     Ok(stated)
+}
+
+/// Each door has a working directory of its own, so a relative path would scatter the copies.
+fn folder(field: Field<'_>) -> Result<String, Diagnostic> {
+    match field.text()? {
+        path if path.starts_with("~/") || Path::new(path).is_absolute() => Ok(path.to_owned()),
+        _ => {
+            Err(field
+                .error("this folder has no fixed place", "write its whole path, or start with ~/"))
+        }
+    }
 }
 
 fn webhook(field: Field<'_>) -> Result<String, Diagnostic> {

@@ -37,6 +37,22 @@ CREATE TABLE summaries (
     PRIMARY KEY (tenant, block)
 );
 
+CREATE TABLE evidence (
+    tenant     BIGINT PRIMARY KEY,
+    checkpoint TEXT,
+    signed     BIGINT NOT NULL DEFAULT 0,
+    pruned_to  BIGINT NOT NULL DEFAULT 0,
+    verified   TEXT,
+    alarm      TEXT
+);
+
+CREATE TABLE subtrees (
+    tenant BIGINT NOT NULL,
+    number BIGINT NOT NULL,
+    hash   TEXT NOT NULL,
+    PRIMARY KEY (tenant, number)
+);
+
 CREATE TABLE requests (
     tenant      BIGINT NOT NULL,
     id          TEXT COLLATE "C" NOT NULL,

@@ -26,6 +26,26 @@ CREATE TABLE summaries (
     PRIMARY KEY (tenant, block)
 ) STRICT;
 
+-- The newest checkpoint and when it was signed, the last pruned record, and as JSON the verdict of the
+-- last full verification and the reason why signing has stopped.
+CREATE TABLE evidence (
+    tenant     INTEGER PRIMARY KEY,
+    checkpoint TEXT,
+    signed     INTEGER NOT NULL DEFAULT 0,
+    pruned_to  INTEGER NOT NULL DEFAULT 0,
+    verified   TEXT,
+    alarm      TEXT
+) STRICT;
+
+-- The Merkle tree's subtrees of 256 records and more, and the smaller ones that a prune ends with.
+-- They are numbered in the order in which a growing tree completes them.
+CREATE TABLE subtrees (
+    tenant INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    hash   TEXT NOT NULL,
+    PRIMARY KEY (tenant, number)
+) STRICT, WITHOUT ROWID;
+
 -- `expires` is the request's end while pending or denied, and that of the yes once approved.
 CREATE TABLE requests (
     tenant      INTEGER NOT NULL,

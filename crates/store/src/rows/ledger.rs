@@ -4,6 +4,7 @@ use std::ops::{ControlFlow, RangeInclusive};
 
 use super::{Known, Reader, Transaction};
 use crate::chain::Head;
+use crate::search::block_of;
 use crate::sql::{Row, values};
 use crate::{Entry, Record, StoreError};
 
@@ -73,6 +74,10 @@ impl Reader<'_> {
         }
     }
 
+    pub fn entry(&self, seq: u64) -> Result<Option<Entry>, StoreError> {
+        self.scan(seq, seq, Order::OldestFirst, ControlFlow::Break)
+    }
+
     fn head(&self) -> Result<Head, StoreError> {
         self.db.end_batches();
         let mut newest = self.db.query(
@@ -99,6 +104,14 @@ impl Transaction<'_> {
         let body = head.extend(record, reader.now);
         let insert = "INSERT INTO ledger (position, body, hash) VALUES (?, ?, ?)";
         reader.db.batch(insert, values![reader.position(head.seq), body, head.hash])
+    }
+
+    /// Deletes the records up to `last`, and all that is kept about them.
+    pub(crate) fn erase_records(&mut self, last: u64) -> Result<(), StoreError> {
+        let delete = "DELETE FROM ledger WHERE position BETWEEN ? AND ?";
+        self.db.defer(delete, values![self.position(1), self.position(last)])?;
+        let delete = "DELETE FROM summaries WHERE tenant = ? AND block <= ?";
+        self.db.defer(delete, values![self.tenant, block_of(last)])
     }
 }
 

@@ -1,6 +1,7 @@
 //! What is read and written in each table, the same on both databases.
 
 mod counters;
+mod evidence;
 mod grants;
 mod ledger;
 mod parked;
@@ -8,6 +9,7 @@ mod pins;
 mod policies;
 mod requests;
 mod sessions;
+mod subtrees;
 mod summaries;
 mod tools;
 
@@ -19,6 +21,7 @@ use jiff::Timestamp;
 
 use self::counters::KeptCounters;
 pub use self::counters::{Counter, Receipt};
+pub use self::evidence::{Finding, Standing};
 pub use self::ledger::Order;
 pub use self::policies::Published;
 use self::sessions::KeptSessions;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use callgate_policy::Amount;
 use callgate_store::{
-    Answer, CopyError, Counter, Fault, Life, Location, Person, PinKey, Pinned, Record, Store,
-    StoreError, Transaction,
+    Answer, CopyError, Counter, Fault, Life, Location, Person, PinKey, Pinned, Record, Signer,
+    Store, StoreError, Transaction,
 };
 
 use crate::postgres::Postgres;
@@ -32,6 +32,7 @@ fn fill_every_table(store: &mut Transaction<'_>) -> Result<(), StoreError> {
 fn filled(path: &Path) -> Store {
     let store = Store::new(Location::File(path.to_owned()));
     store.write("one", fill_every_table).unwrap();
+    store.sign("one", &Signer::new("one".into(), &[1; 32]), None, u64::MAX).unwrap();
     note(&store, "two").unwrap();
     store.agree_on("key", "a").unwrap();
     store

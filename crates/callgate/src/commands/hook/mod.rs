@@ -3,6 +3,7 @@
 mod answer;
 mod judge;
 mod route;
+mod upkeep;
 
 use std::io::{self, Read};
 use std::path::PathBuf;
@@ -75,7 +76,14 @@ impl Hook {
             Event::Cleared => {
                 match options.outpost(&options.config()?, &caller, &Project::default())? {
                     Some(outpost) => outpost.end_session().map_err(Failure::Usage)?,
-                    None => drop(options.amend(|store| store.end_session(&caller.session))?),
+                    None => {
+                        let ended = options.amend(|store| store.end_session(&caller.session))?;
+                        answer.give(Reply::Done);
+                        if let Some(Ok((gate, _))) = ended.map(|_| options.gate_here()) {
+                            upkeep::sign(&gate, true, options);
+                            gate.leave();
+                        }
+                    }
                 }
                 answer.give(Reply::Done);
                 return Ok(());
@@ -120,6 +128,9 @@ impl Hook {
         match &response {
             None => self.before(&gate, &call, &tool_use, dialect, answer),
             Some(response) => after(&gate, &call, &tool_use, response, answer),
+        }
+        if let (Judge::Local(gate), Some(_)) = (&gate, &response) {
+            upkeep::sign(gate, false, options);
         }
         gate.leave();
         Ok(())

@@ -1,0 +1,210 @@
+//! The ledger as evidence: its state, verification, checkpoints, receipts and pruning.
+
+use callgate_store::{Checkpoint, Finding, Inclusion, Right, Verification};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::ledger::RecordRow;
+use super::story::decision;
+use crate::operation::{ADMINS, PEOPLE, id, public, rfc3339};
+use crate::{Context, Fault, Operation, Outcome};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GetLedgerState {}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct VerifyLedger {}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MakeCheckpoint {}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RestartCheckpoints {}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Prove {
+    /// Of a decision or an approval request.
+    pub id: String,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Prune {
+    /// The `seq` of the last record to delete. Archive the records first.
+    pub through: u64,
+    /// That record's `hash`.
+    pub hash: String,
+}
+
+/// What is known of the ledger without reading it.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct LedgerState {
+    /// How many the store holds.
+    pub records: u64,
+    /// The `seq` of the newest, or 0.
+    pub last: u64,
+    /// The `seq` of the last that was pruned, or 0.
+    pub pruned_to: u64,
+    /// The public key. Null until the home has a secret one.
+    pub key: Option<String>,
+    /// The newest in the store.
+    pub checkpoint: Option<CheckpointRow>,
+    /// When that was signed.
+    pub signed: Option<String>,
+    /// The newest checkpoint that the home keeps outside the store.
+    pub kept: Option<String>,
+    /// The last time that every record was read.
+    pub verified: Option<Dated>,
+    /// Why signing has stopped, and since when.
+    pub alarm: Option<Dated>,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Dated {
+    pub time: String,
+    #[serde(flatten)]
+    pub verdict: Verification,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Checkpoint")]
+pub struct CheckpointRow {
+    /// How many records it covers.
+    pub size: u64,
+    /// The signed note.
+    pub checkpoint: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Receipt")]
+pub struct ReceiptRow {
+    record: RecordRow,
+    /// The RFC 6962 audit path in base64, from the leaf up.
+    proof: Vec<String>,
+    checkpoint: String,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Pruned {
+    /// Whether the same request must be sent again, to delete the rest.
+    pub more: bool,
+}
+
+impl Operation for GetLedgerState {
+    const METHOD: &str = "GET";
+    const PATH: &str = "/v1/ledger/state";
+    const SUMMARY: &str = "Show how far the ledger is signed, pruned and verified";
+    const RIGHTS: &[Right] = PEOPLE;
+    type Outcome = LedgerState;
+
+    fn perform(self, context: &Context<'_>) -> Result<LedgerState, Fault> {
+        let notary = context.notary();
+        let (kept, standing) = (notary.known()?, context.peek(|store| store.standing())?);
+        let dated = |Finding { time, verdict }| Dated { time: rfc3339(time), verdict };
+        let size = |text: &str| Checkpoint::parse(text).map_or(0, |it| it.size);
+        Ok(LedgerState {
+            records: standing.last.saturating_sub(standing.pruned_to),
+            last: standing.last,
+            pruned_to: standing.pruned_to,
+            key: notary.public_key()?.map(|key| key.to_string()),
+            checkpoint: (standing.checkpoint)
+                .map(|checkpoint| CheckpointRow { size: size(&checkpoint), checkpoint }),
+            signed: standing.signed.map(rfc3339),
+            kept,
+            verified: standing.verified.map(dated),
+            alarm: standing.alarm.map(dated),
+        })
+    }
+}
+
+impl Operation for VerifyLedger {
+    const METHOD: &str = "GET";
+    const PATH: &str = "/v1/ledger/verify";
+    const SUMMARY: &str = "Check every record against the newest checkpoint";
+    const RIGHTS: &[Right] = PEOPLE;
+    type Outcome = Verification;
+
+    fn perform(self, context: &Context<'_>) -> Result<Verification, Fault> {
+        Ok(context.notary().verify(&[], None, &mut |_, _| {})?)
+    }
+}
+
+impl Operation for MakeCheckpoint {
+    const METHOD: &str = "POST";
+    const PATH: &str = "/v1/ledger/checkpoints";
+    const SUMMARY: &str = "Sign a checkpoint of every record so far";
+    const RIGHTS: &[Right] = PEOPLE;
+    const NEEDS_GATE: bool = true;
+    type Outcome = CheckpointRow;
+
+    fn perform(self, context: &Context<'_>) -> Result<CheckpointRow, Fault> {
+        Ok(context.gate()?.0.checkpoint(&context.who.tenant)?.into())
+    }
+}
+
+impl Operation for RestartCheckpoints {
+    const METHOD: &str = "POST";
+    const PATH: &str = "/v1/ledger/restart";
+    const SUMMARY: &str = "Give up the earlier checkpoints, and sign the ledger as it is";
+    const RIGHTS: &[Right] = ADMINS;
+    const NEEDS_GATE: bool = true;
+    type Outcome = CheckpointRow;
+
+    fn perform(self, context: &Context<'_>) -> Result<CheckpointRow, Fault> {
+        Ok(context.gate()?.0.restart_checkpoints(&context.who.tenant, &context.by)?.into())
+    }
+}
+
+impl Operation for Prove {
+    const METHOD: &str = "GET";
+    const PATH: &str = "/v1/ledger/decisions/{id}/receipt";
+    const SUMMARY: &str = "Prove that one decision is on the record";
+    const RIGHTS: &[Right] = PEOPLE;
+    const NEEDS_GATE: bool = true;
+    type Outcome = Inclusion;
+
+    fn perform(self, context: &Context<'_>) -> Result<Inclusion, Fault> {
+        let entry = decision(context, &id(&self.id))?.entry;
+        Ok(context.gate()?.0.prove(&context.who.tenant, entry)?)
+    }
+}
+
+impl Operation for Prune {
+    const METHOD: &str = "POST";
+    const PATH: &str = "/v1/ledger/prune";
+    const SUMMARY: &str = "Delete the oldest records, once they are archived";
+    const RIGHTS: &[Right] = ADMINS;
+    const NEEDS_GATE: bool = true;
+    type Outcome = Pruned;
+
+    fn perform(self, context: &Context<'_>) -> Result<Pruned, Fault> {
+        let (gate, last) = (context.gate()?.0, (self.through, self.hash.as_str()));
+        Ok(Pruned { more: gate.prune(&context.who.tenant, last, &context.by)? })
+    }
+}
+
+impl From<Checkpoint> for CheckpointRow {
+    fn from(checkpoint: Checkpoint) -> Self {
+        Self { size: checkpoint.size, checkpoint: checkpoint.text }
+    }
+}
+
+impl Outcome for Inclusion {
+    type Row = ReceiptRow;
+
+    fn row(&self) -> ReceiptRow {
+        let Self { entry, proof, checkpoint } = self;
+        ReceiptRow {
+            record: RecordRow::of(entry),
+            proof: proof.clone(),
+            checkpoint: checkpoint.clone(),
+        }
+    }
+}
+
+public!(LedgerState, Verification, CheckpointRow, Pruned);

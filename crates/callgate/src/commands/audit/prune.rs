@@ -1,0 +1,115 @@
+//! `callgate audit prune`
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use callgate_api::Since;
+use callgate_api::evidence::{self, GetLedgerState, LedgerState, MakeCheckpoint};
+use callgate_api::keys::Me;
+use callgate_store::{Fields, Right, Verifier};
+use clap::Args;
+use jiff::Timestamp;
+use serde_json::json;
+use tempfile::NamedTempFile;
+
+use super::progress::Progress;
+use crate::desk::Desk;
+use crate::failure::Failure;
+use crate::options::{By, Options};
+use crate::records::Records;
+use crate::terminal;
+
+#[derive(Args)]
+pub struct Prune {
+    /// Records older than this: an age such as 90d, a date, or a time
+    #[arg(long, value_name = "TIME")]
+    before: Since,
+    /// The new file that they are moved to
+    #[arg(long, value_name = "FILE")]
+    archive: PathBuf,
+    #[command(flatten)]
+    by: By,
+}
+
+impl Prune {
+    pub fn execute(self, options: &Options) -> Result<(), Failure> {
+        let desk = self.by.desk(options)?;
+        if !desk.perform(Me {})?.rights.contains(&Right::Admin) {
+            return Err(Failure::Refused(
+                "pruning takes the admin right; use a key that has it".into(),
+            ));
+        }
+        if self.archive.symlink_metadata().is_ok() {
+            return Err(self.unwritable(io::Error::other("it exists; name a new file")));
+        }
+        desk.perform(MakeCheckpoint {})?;
+        let state = desk.perform(GetLedgerState {})?;
+        let archived = self.write_archive(&desk, &state)?;
+        let last = archived.clone().unwrap_or_else(|| {
+            // Finishes a prune that was interrupted.
+            evidence::Prune { through: state.pruned_to, hash: String::new() }
+        });
+        let (records, mut progress) = (last.through - state.pruned_to, Progress::new("Deleting"));
+        while desk.perform(last.clone())?.more {
+            progress.show(records, 0, 0);
+        }
+        drop(progress);
+        let archive = archived.map(|_| self.archive.display().to_string());
+        let words = match &archive {
+            Some(path) => format!("Moved {records} records, up to {}, to {path}.", last.through),
+            None => "No record is that old.".to_owned(),
+        };
+        options.report(
+            json!({"records": records, "pruned_to": last.through, "archive": archive}),
+            words,
+        )
+    }
+
+    /// The archive is one unbroken chain, and the store checks its last hash against the signed tree.
+    /// None, and no file, if no record is old enough.
+    fn write_archive(
+        &self,
+        desk: &Desk<'_>,
+        state: &LedgerState,
+    ) -> Result<Option<evidence::Prune>, Failure> {
+        let unwritable = |error| self.unwritable(error);
+        let folder =
+            self.archive.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
+        let mut file = BufWriter::new(NamedTempFile::new_in(folder).map_err(unwritable)?);
+        let (before, mut verifier) =
+            (self.before.at(Timestamp::now()), Verifier::after(state.pruned_to));
+        let mut progress = Progress::new("Archived");
+        for entry in Records::after(desk, state.pruned_to) {
+            let record = Fields::new(entry?);
+            if record.time().is_some_and(|time| time >= before) {
+                break;
+            }
+            terminal::json_line(&mut file, record.entry.to_json()).map_err(unwritable)?;
+            verifier.check_entry(record.entry).map_err(|broken| {
+                Failure::Refused(format!("nothing was pruned, since {broken}"))
+            })?;
+            progress.show(verifier.records(), 0, 0);
+        }
+        if verifier.records() == 0 {
+            return Ok(None);
+        }
+        file.flush().map_err(unwritable)?;
+        persist(file.into_parts().0, &self.archive, folder).map_err(unwritable)?;
+        let (through, hash) =
+            (state.pruned_to + verifier.records(), verifier.last_hash().to_owned());
+        Ok(Some(evidence::Prune { through, hash }))
+    }
+
+    fn unwritable(&self, error: io::Error) -> Failure {
+        let path = self.archive.display();
+        Failure::usage(format!("nothing was pruned, since {path} cannot be written: {error}"))
+    }
+}
+
+/// The file and its name both survive power loss before any record is deleted.
+fn persist(file: NamedTempFile, path: &Path, folder: &Path) -> io::Result<()> {
+    file.as_file().sync_all()?;
+    file.persist_noclobber(path)?;
+    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+}

@@ -1,0 +1,40 @@
+//! `callgate audit status`
+
+use std::io::Write;
+
+use callgate_api::evidence::{Dated, GetLedgerState};
+
+use crate::desk::Desk;
+use crate::failure::Failure;
+use crate::options::Options;
+use crate::terminal::{self, FAINT, Painted, Safe};
+
+pub fn show(options: &Options) -> Result<(), Failure> {
+    let (state, mut out) = (Desk::open(options)?.perform(GetLedgerState {})?, terminal::out());
+    if options.json {
+        terminal::row(&mut out, &state)?;
+        return Ok(out.flush()?);
+    }
+    let local = |time: &str| time.parse().map(|it| terminal::local_time(it).to_string());
+    let dated = |Dated { time, verdict }: Dated| {
+        let words =
+            verdict.message.unwrap_or_else(|| format!("{} records intact", verdict.records));
+        format!("{}  {words}", local(&time).unwrap_or(time))
+    };
+    let signed = state.checkpoint.zip(state.signed).map(|(checkpoint, time)| {
+        format!("{}  up to record {}", local(&time).unwrap_or(time), checkpoint.size)
+    });
+    let never = || "never".to_owned();
+    let facts = [
+        ("records", Some(state.records.to_string())),
+        ("pruned", (state.pruned_to > 0).then(|| format!("up to record {}", state.pruned_to))),
+        ("signed", Some(signed.unwrap_or_else(never))),
+        ("verified", Some(state.verified.map_or_else(never, dated))),
+        ("alarm", state.alarm.map(dated)),
+        ("key", state.key),
+    ];
+    for (label, value) in facts.iter().filter_map(|(label, value)| Some((label, value.as_ref()?))) {
+        writeln!(out, "{:10}{}", Painted(FAINT, label), Safe(value))?;
+    }
+    Ok(out.flush()?)
+}

@@ -1,0 +1,182 @@
+//! `callgate audit verify`
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use callgate_api::evidence::{GetLedgerState, LedgerState};
+use callgate_gate::{Gateway, Notary};
+use callgate_store::{Checkpoint, Inclusion, PublicKey, Verification, Verifier};
+use clap::Args;
+
+use super::files::{self, Input};
+use super::kept_of_gateway;
+use super::progress::Progress;
+use crate::desk::Desk;
+use crate::failure::Failure;
+use crate::options::Options;
+use crate::records::Records;
+use crate::terminal::{self, BAD, GOOD, Painted, Safe};
+
+#[derive(Args)]
+pub struct Verify {
+    /// Check this export or receipt, or - for standard input; repeat it to put archives before an export
+    #[arg(long, value_name = "FILE")]
+    file: Vec<PathBuf>,
+    /// A checkpoint that the records must match; may be repeated [default for the store: the newest known]
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Vec<PathBuf>,
+    /// The public key, or a file that holds it [default: this home's]
+    #[arg(long, value_name = "KEY")]
+    key: Option<String>,
+}
+
+impl Verify {
+    pub fn execute(self, options: &Options) -> Result<(), Failure> {
+        let given: Vec<String> =
+            self.checkpoint.iter().map(|path| files::checkpoint(path)).collect::<Result<_, _>>()?;
+        let key = self.key.as_deref().map(files::key).transpose()?;
+        let verdict = match self.file.is_empty() {
+            true => verify_ledger(&given, key, options)?,
+            false => self.verify_files(&given, key, options)?,
+        };
+        let mut out = terminal::out();
+        let written =
+            if options.json { terminal::row(&mut out, &verdict) } else { tell(&mut out, &verdict) };
+        // A closed pipe must not turn a failed verification into exit code 0.
+        let written = written.and_then(|()| out.flush());
+        if verdict.ok { Ok(written?) } else { Err(Failure::No) }
+    }
+
+    fn verify_files(
+        &self,
+        given: &[String],
+        key: Option<PublicKey>,
+        options: &Options,
+    ) -> Result<Verification, Failure> {
+        let trusted = || key.clone().map_or_else(|| own_key(options), Ok);
+        let mut verifier =
+            Verifier::trusting(if given.is_empty() { key.clone() } else { Some(trusted()?) });
+        let mut checked = verifier.expect(given, []);
+        for path in &self.file {
+            let input = Input::open(path)?;
+            match input.receipt()? {
+                Some(receipt) if self.file.len() == 1 && given.is_empty() => {
+                    return Ok(Inclusion::verify(receipt.root(), &trusted()?));
+                }
+                Some(_) => {
+                    return Err(Failure::usage(
+                        "a receipt holds its own checkpoint; verify it alone, with --file and any --key",
+                    ));
+                }
+                None if checked.is_ok() => checked = input.feed(&mut verifier)?,
+                None => {}
+            }
+        }
+        Ok(verifier.conclude(checked))
+    }
+}
+
+fn own_key(options: &Options) -> Result<PublicKey, Failure> {
+    let key = match options.has_gateway() {
+        true => key_of(&Desk::open(options)?.perform(GetLedgerState {})?)?,
+        false => {
+            let (config, store) = (&options.config()?, &options.store()?);
+            Notary { config, store, tenant: options.tenant() }.public_key()?
+        }
+    };
+    key.ok_or_else(|| {
+        Failure::usage(
+            "this home has no key; give --key, from `callgate audit key` where it was signed",
+        )
+    })
+}
+
+fn key_of(state: &LedgerState) -> Result<Option<PublicKey>, Failure> {
+    state.key.as_deref().map(str::parse).transpose().map_err(Failure::usage)
+}
+
+fn verify_ledger(
+    given: &[String],
+    key: Option<PublicKey>,
+    options: &Options,
+) -> Result<Verification, Failure> {
+    match &Desk::open(options)? {
+        Desk::Local { store, .. } => {
+            let (config, mut progress) = (&options.config()?, Progress::new("Verified"));
+            let notary = Notary { config, store, tenant: options.tenant() };
+            Ok(notary.verify(given, key, &mut |done, total| progress.show(done, done, total))?)
+        }
+        desk @ Desk::Remote(gateway) => verify_gateway((desk, gateway), given, key, options),
+    }
+}
+
+/// The hashes are computed here, so the gateway's word is not taken for them.
+fn verify_gateway(
+    (desk, gateway): (&Desk<'_>, &Gateway),
+    given: &[String],
+    key: Option<PublicKey>,
+    options: &Options,
+) -> Result<Verification, Failure> {
+    let kept = kept_of_gateway(desk, options)?.filter(|_| given.is_empty());
+    let known = kept.as_ref().map_or(Ok(None), |kept| kept.read())?;
+    let (verdict, newest) = loop {
+        let state = desk.perform(GetLedgerState {})?;
+        let newest = state.checkpoint.as_ref().map(|it| it.checkpoint.clone());
+        let mut verifier = Verifier::trusting(key.clone().or(key_of(&state)?));
+        let own = [&newest, &state.kept, &known].into_iter().flatten().map(String::as_str);
+        let (mut checked, mut progress) = (verifier.expect(given, own), Progress::new("Verified"));
+        let mut records = Records::after(desk, 0);
+        while let Some(entry) = checked.is_ok().then(|| records.next()).flatten() {
+            checked = verifier.check_entry(entry?);
+            progress.show(verifier.records(), verifier.records(), state.records);
+        }
+        let verdict = verifier.conclude(checked);
+        // Records that a prune took away meanwhile are not missing.
+        if verdict.ok || desk.perform(GetLedgerState {})?.pruned_to == state.pruned_to {
+            break (verdict, newest.and_then(|text| Checkpoint::parse(&text).ok()));
+        }
+    };
+    match (kept, newest) {
+        (Some(kept), Some(newest)) if verdict.ok => kept.advance(&newest).unwrap_or_else(|error| {
+            terminal::warn(&format!(
+                "cannot keep a checkpoint in {}: {error}",
+                kept.path.display()
+            ));
+        }),
+        (Some(kept), _) if !verdict.ok && known.is_some() => terminal::note(format_args!(
+            "The last checkpoint that this home saw of {} is in {}.",
+            gateway.url(),
+            kept.path.display()
+        )),
+        _ => {}
+    }
+    Ok(verdict)
+}
+
+fn tell(out: &mut impl Write, verdict: &Verification) -> io::Result<()> {
+    let Verification { records, checkpoint, .. } = verdict;
+    let intact = Painted(GOOD, "Intact:");
+    match (&verdict.message, verdict.seq, &verdict.head) {
+        (Some(message), ..) => {
+            return writeln!(out, "{} {}.", Painted(BAD, "Broken:"), Safe(message));
+        }
+        (None, Some(seq), _) => {
+            let size = checkpoint.unwrap_or(0);
+            return writeln!(
+                out,
+                "{intact} record {seq} is among the {size} of a signed checkpoint."
+            );
+        }
+        (None, None, Some(head)) if *records > 0 => {
+            writeln!(out, "{intact} {records} records, ending in {head}")?;
+        }
+        _ => return writeln!(out, "There are no records to verify."),
+    }
+    if let Some(pruned_to) = verdict.pruned_to {
+        writeln!(out, "Those up to {pruned_to} were pruned.")?;
+    }
+    match checkpoint.filter(|size| *size > 0) {
+        Some(size) => writeln!(out, "Those up to {size} match a signed checkpoint."),
+        None => writeln!(out, "With no checkpoint, a cut tail or a rewrite would not show."),
+    }
+}

@@ -1,0 +1,153 @@
+//! The ways in which evidence fails to verify.
+
+use std::fmt;
+
+use crate::StoreError;
+
+/// The first thing that does not verify.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Break {
+    /// The record at fault, or 0 if it is no single one.
+    pub seq: u64,
+    pub fault: Fault,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// The content does not give the hash.
+    Edited,
+    /// An intact record with this other number stands in its place.
+    Gap(u64),
+    /// The records start with this one, and no sealed prune accounts for those before it.
+    Beheaded(u64),
+    /// It is intact, but follows something other than the record before it.
+    Relinked,
+    Unreadable(String),
+    /// The file ends in the middle of it.
+    Torn,
+    /// The records end before a checkpoint of this size does.
+    Cut(u64),
+    /// The records do not give the root of a checkpoint of this size.
+    Rewritten(u64),
+    /// A checkpoint of this size covers only records that were pruned.
+    Pruned(u64),
+    /// A receipt's proof does not lead to its checkpoint.
+    Unproven,
+    NoCheckpoint,
+    BadSignature,
+    /// The checkpoint of this origin has no signature by the trusted key.
+    ForeignSignature(String),
+    /// There is no store to read, for this reason.
+    Missing(String),
+    Damaged(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum EvidenceError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(
+        "the ledger does not verify, so nothing is signed: {0}; restore the store from a backup, or accept it as it is with `callgate audit restart`"
+    )]
+    Broken(Break),
+    #[error(
+        "the ledger's own chain is broken: {0}; restore the store from a backup, or move it aside"
+    )]
+    BeyondRepair(Break),
+    #[error("the ledger has no record {0} with that hash; read it again")]
+    NoSuchRecord(u64),
+}
+
+impl Fault {
+    pub fn as_str(&self) -> &'static str {
+        match self {
+            Self::Edited => "edited",
+            Self::Gap(_) | Self::Beheaded(_) => "gap",
+            Self::Relinked => "relinked",
+            Self::Unreadable(_) => "unreadable",
+            Self::Torn => "torn",
+            Self::Cut(_) => "cut",
+            Self::Rewritten(_) => "rewritten",
+            Self::Pruned(_) => "pruned",
+            Self::Unproven => "unproven",
+            Self::NoCheckpoint | Self::BadSignature => "bad_signature",
+            Self::ForeignSignature(_) => "foreign_signature",
+            Self::Missing(_) => "missing",
+            Self::Damaged(_) => "damaged",
+        }
+    }
+
+    pub(crate) fn at(self, seq: u64) -> Break {
+        Break { seq, fault: self }
+    }
+}
+
+impl From<Fault> for Break {
+    fn from(fault: Fault) -> Self {
+        fault.at(0)
+    }
+}
+
+impl From<Break> for EvidenceError {
+    fn from(broken: Break) -> Self {
+        Self::Broken(broken)
+    }
+}
+
+impl From<Fault> for EvidenceError {
+    fn from(fault: Fault) -> Self {
+        Self::Broken(fault.into())
+    }
+}
+
+impl fmt::Display for Break {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let seq = self.seq;
+        match &self.fault {
+            Fault::Edited => {
+                write!(f, "record {seq} was edited: its content does not give its hash")
+            }
+            Fault::Gap(found) => write!(
+                f,
+                "record {seq} is missing or out of order: record {found} stands in its place"
+            ),
+            Fault::Beheaded(first) => write!(
+                f,
+                "the records before {first} are missing, and no signed prune accounts for them (an archive verifies together with the records that follow it)"
+            ),
+            Fault::Relinked => write!(
+                f,
+                "record {seq} does not follow the record before it: one of the two was replaced"
+            ),
+            Fault::Unreadable(cause) => write!(f, "record {seq} cannot be read: {cause}"),
+            Fault::Torn => write!(
+                f,
+                "record {seq} is cut short: the file has a torn tail, as after an interrupted copy; export it again"
+            ),
+            Fault::Cut(size) => write!(
+                f,
+                "the tail was cut off: a checkpoint vouches for {size} records, but they end before record {seq}"
+            ),
+            Fault::Rewritten(size) => write!(
+                f,
+                "the ledger was rewritten or replaced: its first {size} records are not those that a checkpoint vouches for"
+            ),
+            Fault::Pruned(size) => write!(
+                f,
+                "the checkpoint covers only the first {size} records, which were pruned; give their archive with --file, before the export"
+            ),
+            Fault::Unproven => {
+                write!(f, "the proof does not place record {seq} under the receipt's checkpoint")
+            }
+            Fault::NoCheckpoint => f.write_str("a checkpoint is no longer in its signed form"),
+            Fault::BadSignature => {
+                f.write_str("a checkpoint was altered: its signature does not fit its text")
+            }
+            Fault::ForeignSignature(origin) => write!(
+                f,
+                "a checkpoint of {origin} was signed with another key than the trusted one, such as another home's or another tenant's"
+            ),
+            Fault::Missing(cause) | Fault::Damaged(cause) => f.write_str(cause),
+        }
+    }
+}

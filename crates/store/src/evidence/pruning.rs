@@ -1,0 +1,69 @@
+//! Removes the oldest records, and leaves on the record what is needed to verify the rest.
+
+use super::signing::public_key;
+use super::tree::{Node, Span, digest};
+use super::{Checkpoint, EvidenceError, Fault, Signer};
+use crate::{Person, Record, Store, StoreError};
+
+/// How many records are deleted under one hold of the write lock.
+const BATCH: u64 = 1000;
+
+impl Store {
+    /// Declares the records up to `through` pruned, if a checkpoint shows the last of them to have that
+    /// `hash`. From then on no export has them, and [`Self::erase_pruned`] deletes them.
+    pub fn prune(
+        &self,
+        tenant: &str,
+        signer: &Signer,
+        (through, hash): (u64, &str),
+        by: &Person,
+    ) -> Result<(), EvidenceError> {
+        let reader = self.read(tenant)?;
+        let standing = reader.standing()?;
+        if through <= standing.pruned_to {
+            return Ok(());
+        }
+        let checkpoint = standing.checkpoint.as_deref().ok_or(Fault::NoCheckpoint)?;
+        let checkpoint = public_key(signer)?.open(checkpoint)?;
+        let stored =
+            reader.entry(through)?.filter(|it| it.hash == hash && it.seq <= checkpoint.size);
+        let last = stored.and_then(|_| digest(hash)).ok_or(EvidenceError::NoSuchRecord(through))?;
+        let mut span = reader.tree(standing.pruned_to).span(through - 1)?;
+        span.push(Node::leaf(through, &last), drop);
+        reader.tree(standing.pruned_to).check_extends(&checkpoint, through, span.root())?;
+        drop(reader);
+
+        let seal = signer.seal(through, span.root())?;
+        Ok(self.write_durably(tenant, |store| {
+            if through > store.standing()?.pruned_to {
+                store.append(prune_record(&seal, &span, by))?;
+                store.keep_pruned(through, span.nodes())?;
+            }
+            Ok(())
+        })?)
+    }
+
+    /// Deletes about `most` of the records that were pruned, and says whether more are left.
+    pub fn erase_pruned(&self, tenant: &str, most: u64) -> Result<bool, StoreError> {
+        let reader = self.read(tenant)?;
+        let (first, through) = (*reader.stored_seqs()?.start(), reader.standing()?.pruned_to);
+        drop(reader);
+        let last = through.min(first.saturating_add(most));
+        for start in (first..=last).step_by(BATCH as usize) {
+            let end = last.min(start + BATCH - 1);
+            self.write(tenant, |store| {
+                store.erased = end == last;
+                store.erase_records(end)
+            })?;
+        }
+        Ok(last < through)
+    }
+}
+
+pub(super) fn prune_record(seal: &Checkpoint, pruned: &Span, by: &Person) -> Record {
+    let subtrees: Vec<String> = pruned.nodes().iter().map(|node| node.hash.to_string()).collect();
+    by.record("prune")
+        .with("through", seal.size)
+        .with("subtrees", subtrees)
+        .with("seal", &seal.text)
+}

@@ -1,0 +1,139 @@
+//! Extends the tree and signs it. A signature would launder a tamper, so nothing is signed unless it
+//! continues every checkpoint that the signer knows, with records that verify.
+
+use super::pruning::prune_record;
+use super::tree::STORED_LEVEL;
+use super::{Checkpoint, EvidenceError, Fault, PublicKey, Signer, Verifier};
+use crate::{Person, Standing, Store};
+
+#[derive(Debug)]
+pub struct Signed {
+    pub checkpoint: Checkpoint,
+    /// False if the store already had it.
+    pub is_new: bool,
+    /// Whether it stops short of the records that there were at the start.
+    pub is_behind: bool,
+}
+
+impl Store {
+    /// Signs up to `most` further records, and holds the write lock only to store the result. `known` is
+    /// a checkpoint from outside the store, which must have been read first.
+    pub fn sign(
+        &self,
+        tenant: &str,
+        signer: &Signer,
+        known: Option<&str>,
+        most: u64,
+    ) -> Result<Signed, EvidenceError> {
+        let mut standing = self.read(tenant)?.standing()?;
+        let goal = standing.last;
+        loop {
+            let outcome = match self.try_to_sign(tenant, signer, (&standing, known), goal, most) {
+                Ok(Some(signed)) => return Ok(signed),
+                other => other,
+            };
+            // Another process may have signed or pruned meanwhile, which is no fault.
+            let now = self.read(tenant)?.standing()?;
+            match outcome {
+                Err(error) if now.has_tree_of(&standing) => return Err(error),
+                _ => standing = now,
+            }
+        }
+    }
+
+    /// Gives up the earlier checkpoints, on the record, so that a ledger whose own chain is intact can be
+    /// signed again after a restore or a change of key. `abandoned` is the size of the largest.
+    pub fn restart(
+        &self,
+        tenant: &str,
+        signer: &Signer,
+        abandoned: u64,
+        by: &Person,
+    ) -> Result<(), EvidenceError> {
+        loop {
+            let (standing, mut verifier) = (self.read(tenant)?.standing()?, Verifier::default());
+            let through = standing.pruned_to;
+            let checked =
+                self.feed(tenant, through + 1..=standing.last, &mut verifier, &mut drop)?;
+            let start = checked.and_then(|()| verifier.finish());
+            let start = start.map_err(EvidenceError::BeyondRepair)?;
+            let seal = (through > 0).then(|| signer.seal(through, start.root())).transpose()?;
+            let is_done = self.write_durably(tenant, |store| {
+                if store.standing()?.pruned_to != through {
+                    return Ok(false);
+                }
+                store.append(by.record("restart").with("abandoned", abandoned))?;
+                if let Some(seal) = &seal {
+                    store.append(prune_record(seal, &start, by))?;
+                }
+                store.keep_tree(0, start.nodes(), seal.as_ref()).map(|()| true)
+            })?;
+            if is_done {
+                return Ok(());
+            }
+        }
+    }
+
+    /// None if another process came first.
+    fn try_to_sign(
+        &self,
+        tenant: &str,
+        signer: &Signer,
+        (standing, known): (&Standing, Option<&str>),
+        goal: u64,
+        most: u64,
+    ) -> Result<Option<Signed>, EvidenceError> {
+        let key = public_key(signer)?;
+        let stored = standing.checkpoint.as_deref().map(|text| key.open(text)).transpose()?;
+        let known = known.filter(|text| Some(*text) != standing.checkpoint.as_deref());
+        let known = known.map(|text| key.open(text)).transpose()?;
+        let size = stored.as_ref().map_or(0, |stored| stored.size);
+        if standing.pruned_to > size {
+            return Err(Fault::Beheaded(standing.pruned_to + 1).at(1).into());
+        }
+        // The last signed records are read again, so that the new ones are seen to follow them.
+        let start =
+            (size.saturating_sub(1) >> STORED_LEVEL << STORED_LEVEL).max(standing.pruned_to);
+        let reader = self.read(tenant)?;
+        let span = reader.tree(standing.pruned_to).span(start)?;
+        let (older, newer) = match known {
+            Some(known) if known.size < start => (Some(known), None),
+            known => (None, known),
+        };
+        if let Some((older, stored)) = older.zip(stored.as_ref())
+            && older.size >= standing.pruned_to.max(1)
+        {
+            reader.tree(standing.pruned_to).check_extends(stored, older.size, older.root)?;
+        }
+        drop(reader);
+
+        let claims: Vec<Checkpoint> = stored.iter().cloned().chain(newer).collect();
+        let end =
+            claims.iter().map(|it| it.size).fold(goal.min(size.saturating_add(most)), u64::max);
+        let mut verifier = Verifier::resuming(start, span, claims);
+        self.feed(tenant, start + 1..=end, &mut verifier, &mut drop)??;
+        verifier.finish()?;
+        let (reached, root, nodes) = verifier.into_tree();
+        if reached < end {
+            return Err(Fault::Gap(standing.last).at(reached + 1).into());
+        }
+
+        let (checkpoint, is_new) = match stored.filter(|stored| stored.size == end) {
+            Some(stored) => (stored, false),
+            None => (signer.sign(end, root)?, end > 0),
+        };
+        // A copy of the checkpoint may outlive a power cut, so its records must too.
+        let is_kept = !is_new
+            || self.write_durably(tenant, |store| {
+                match store.standing()?.has_tree_of(standing) {
+                    true => store.keep_tree(start, &nodes, Some(&checkpoint)).map(|()| true),
+                    false => Ok(false),
+                }
+            })?;
+        Ok(is_kept.then_some(Signed { checkpoint, is_new, is_behind: end < goal }))
+    }
+}
+
+pub(super) fn public_key(signer: &Signer) -> Result<PublicKey, Fault> {
+    signer.public_key().ok_or(Fault::NoCheckpoint)
+}
