@@ -9,6 +9,7 @@ mod fault;
 mod openapi;
 mod operation;
 mod operations;
+mod remedy;
 mod route;
 mod since;
 pub mod timeline;
@@ -21,7 +22,8 @@ pub use openapi::{Described, openapi};
 pub use operation::{Operation, Outcome, life};
 pub use operations::keys::key_holder;
 pub use operations::{
-    approvals, evidence, grants, keys, ledger, pins, policies, search, sessions, story, workflows,
+    approvals, evidence, grants, keys, ledger, pins, policies, report, search, sessions, story,
+    workflows,
 };
 pub use route::{Route, routes};
 pub use since::Since;

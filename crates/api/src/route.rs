@@ -5,7 +5,8 @@ use callgate_policy::Project;
 use callgate_store::Right;
 
 use crate::operations::{
-    approvals, evidence, grants, keys, ledger, pins, policies, search, sessions, story, workflows,
+    approvals, evidence, grants, keys, ledger, pins, policies, report, search, sessions, story,
+    workflows,
 };
 use crate::{Context, Described, Fault, Input, Operation, Outcome, Principal, wire};
 
@@ -48,6 +49,7 @@ pub fn routes() -> &'static [Route] {
         Route::of::<evidence::RestartCheckpoints>(),
         Route::of::<search::Search>(),
         Route::of::<search::Activity>(),
+        Route::of::<report::Report>(),
         Route::of::<story::Explain>(),
         Route::of::<story::Trace>(),
         Route::of::<policies::ListVersions>(),

@@ -22,6 +22,8 @@ pub enum Tone {
 pub struct StepLine {
     /// The program with its known subcommands and flags. Empty if the step is no command.
     pub command: String,
+    pub(crate) words: Vec<String>,
+    pub(crate) flags: Vec<String>,
     /// Each access with its path or host.
     pub effects: Vec<(&'static str, String)>,
     pub class: String,
@@ -231,17 +233,20 @@ impl Line {
 }
 
 impl StepLine {
-    fn of(step: Json<'_>) -> Self {
+    pub(crate) fn of(step: Json<'_>) -> Self {
         let text = |key| step.text(key).map(String::from);
         let list = |key| step.get(key).into_iter().flat_map(Json::items).filter_map(Json::as_str);
-        let words =
-            step.text("program").into_iter().chain(list("subcommands")).chain(list("flags"));
+        let words = step.text("program").into_iter().chain(list("subcommands"));
+        let words: Vec<String> = words.map(String::from).collect();
+        let flags: Vec<String> = list("flags").map(String::from).collect();
         let effects = [Access::Read, Access::Write, Access::Delete, Access::Any, Access::Host]
             .map(Access::as_str)
             .into_iter()
             .flat_map(|access| list(access).map(move |target| (access, target.into_owned())));
         Self {
-            command: words.collect::<Vec<_>>().join(" "),
+            command: [&words[..], &flags].concat().join(" "),
+            words,
+            flags,
             effects: effects.collect(),
             class: text("class").unwrap_or_default(),
             decision: text("decision").unwrap_or_default(),

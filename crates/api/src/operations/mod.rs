@@ -7,6 +7,7 @@ pub mod keys;
 pub mod ledger;
 pub mod pins;
 pub mod policies;
+pub mod report;
 pub mod search;
 pub mod sessions;
 pub mod story;

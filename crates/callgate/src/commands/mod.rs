@@ -16,6 +16,7 @@ mod login;
 mod manual;
 mod pins;
 mod policy;
+mod report;
 mod run;
 mod serve;
 mod sessions;
@@ -89,6 +90,8 @@ pub enum Command {
     Why(why::Why),
     /// Follow a call from its request through its approval to its result
     Trace(trace::Trace),
+    /// Show repeated denials, frequent asks and how to end them
+    Report(report::Report),
     /// Export or verify the ledger
     #[command(subcommand)]
     Audit(audit::Audit),
@@ -135,6 +138,7 @@ impl Command {
             Self::Log(command) => command.execute(options),
             Self::Why(command) => command.execute(options),
             Self::Trace(command) => command.execute(options),
+            Self::Report(command) => command.execute(options),
             Self::Audit(command) => command.execute(options),
             Self::Store(command) => command.execute(options),
             Self::Demo => demo::execute(),

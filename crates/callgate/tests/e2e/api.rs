@@ -36,6 +36,7 @@ GET /v1/ledger/decisions/{id} approver admin
 GET /v1/ledger/traces/{id} approver admin
 GET /v1/ledger/search approver admin
 GET /v1/ledger/activity approver admin
+GET /v1/ledger/report approver admin
 POST /v1/labels/clear admin
 POST /v1/workflows/start admin
 POST /v1/workflows/stop admin

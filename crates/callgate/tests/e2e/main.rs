@@ -38,6 +38,7 @@ mod postgres;
 mod processes;
 mod projects;
 mod remote;
+mod report;
 mod schema;
 mod sdks;
 mod secrets;
