@@ -26,9 +26,9 @@ limit = [{ tool = "counted", max = 1000000000, per = "1h" }]
 "#;
 
 /// A process that listens. It is ended when this is dropped.
-struct Listening {
-    process: Child,
-    address: String,
+pub struct Listening {
+    pub process: Child,
+    pub address: String,
 }
 
 struct Bench {

@@ -4,6 +4,7 @@
 //! ratios hold on other machines better than the times do.
 
 mod gateway;
+mod history;
 mod hook;
 mod inspect;
 mod limits;
@@ -14,6 +15,7 @@ mod policy;
 mod postgres;
 mod proxy;
 mod samples;
+mod week;
 
 use std::io;
 
@@ -47,6 +49,9 @@ fn main() -> io::Result<()> {
     }
     if wanted("limits") {
         limits::report()?;
+    }
+    if wanted("history") {
+        history::report()?;
     }
     Ok(())
 }

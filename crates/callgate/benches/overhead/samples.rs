@@ -27,8 +27,9 @@ pub fn heading(title: &str, floor: &str, measured: &str) {
 }
 
 pub fn row(label: &str, floor: f64, measured: f64, unit: &str) {
+    let digits = if floor < 10.0 { 2 } else { 1 };
     println!(
-        "  {label:<42}{floor:>10.1} {unit:<3}{measured:>10.1} {unit:<3}{:>8.2}×",
+        "  {label:<42}{floor:>10.digits$} {unit:<3}{measured:>10.digits$} {unit:<3}{:>8.2}×",
         measured / floor
     );
 }

@@ -1,0 +1,128 @@
+//! A home with a week of varied, real calls on record.
+
+use std::fs;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use callgate_gate::{Admission, Completion, Config, Gate, Home, Status};
+use callgate_json::Document;
+use callgate_policy::{Action, Call, Caller, Project};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+pub const POLICY: &str = r#"
+include = ["builtin:starter"]
+
+[[rule]]
+name = "large refunds"
+decision = "deny"
+tool = "refund"
+when = "args.amount > 990"
+
+[[limit]]
+name = "refunds an hour"
+tool = "refund"
+count = "args.amount"
+max = 1_000_000
+per = "1h"
+"#;
+const WEEK_MILLIS: i64 = 7 * 24 * 3600 * 1000;
+const CALLS_A_SESSION: u64 = 1000;
+
+pub struct Week {
+    pub home: tempfile::TempDir,
+    pub records: u64,
+    /// An early decision that has no result, so that its story never ends.
+    pub unfinished: String,
+    /// An early decision that has one.
+    pub finished: String,
+    pub correlation: String,
+}
+
+impl Week {
+    /// Calls until the ledger holds `records`. Upkeep runs as it does beside a proxy.
+    pub fn new(records: u64) -> io::Result<Self> {
+        let home = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+        let root = home.path().join("project");
+        fs::create_dir_all(root.join(".git"))?;
+        let time = Arc::new(AtomicI64::new(Timestamp::now().as_millisecond() - WEEK_MILLIS));
+        let gate = open(home.path(), time.clone())?;
+        let cwd = root.to_string_lossy().into_owned();
+        let (project, mut random) =
+            (Project { roots: vec![cwd.clone()] }, fastrand::Rng::with_seed(1));
+        let mut week = Self {
+            home,
+            records: 0,
+            unfinished: String::new(),
+            finished: String::new(),
+            correlation: String::new(),
+        };
+        for number in 0.. {
+            time.fetch_add(WEEK_MILLIS * 19 / 10 / records as i64, Ordering::Relaxed);
+            let session = number / CALLS_A_SESSION;
+            let caller =
+                Caller::new(&format!("agent-{}", session % 3), &format!("session-{session}"));
+            let (server, tool, arguments) = any_call(number, &cwd, &mut random);
+            let arguments = Document::parse(arguments.to_string()).map_err(io::Error::other)?;
+            let call =
+                Call::new(&caller, server, Action::Tool(tool), arguments.root(), &cwd, &project);
+            if let Admission::Allowed(permit) = gate.admit(&call) {
+                let (running, ()) = permit.spend(|| ());
+                let (id, correlation) = running.ids();
+                if week.unfinished.is_empty() {
+                    week.unfinished = id.to_owned();
+                    continue;
+                } else if week.finished.is_empty() {
+                    (week.finished, week.correlation) = (id.to_owned(), correlation.to_owned());
+                }
+                gate.complete(running, Completion::new(Status::Ok, &number.to_string(), ""));
+            }
+            if number % CALLS_A_SESSION == 0 {
+                gate.tidy(&caller.tenant, None);
+                let last = gate.store().read(&caller.tenant).and_then(|store| store.last_seq());
+                week.records = last.map_err(io::Error::other)?;
+                if week.records >= records {
+                    break;
+                }
+            }
+        }
+        gate.close();
+        Ok(week)
+    }
+}
+
+fn open(home: &Path, time: Arc<AtomicI64>) -> io::Result<Gate> {
+    let clock =
+        move || Timestamp::from_millisecond(time.load(Ordering::Relaxed)).unwrap_or_default();
+    let config =
+        Config { clock: Arc::new(clock), ..Config::new(Home { folder: home.join("gate") }) };
+    fs::create_dir_all(&config.home.folder)?;
+    fs::write(config.home.policy(), POLICY)?;
+    Gate::open(config, None, &Project::default()).map_err(io::Error::other)
+}
+
+/// Mostly shell commands and edits among 5,000 files. One in a hundred is refused, and one in five hundred asks.
+fn any_call(
+    number: u64,
+    root: &str,
+    random: &mut fastrand::Rng,
+) -> (&'static str, &'static str, Value) {
+    let file = format!("src/part_{}/file_{}.rs", random.u32(..50), random.u32(..100));
+    let shell = |command: String| ("builtin", "Bash", json!({"command": command}));
+    match random.u32(..1000) {
+        _ if number == 100 => shell("cat notes/haystack.md".to_owned()),
+        0..2 => shell(format!("git push --force origin topic-{number}")),
+        2..12 => shell("cat .env".to_owned()),
+        12..200 => shell(format!("cargo test case_{number} 2>&1 | tail -20")),
+        200..400 => shell(format!("grep -n TODO {file}")),
+        400..600 => ("builtin", "Read", json!({"file_path": format!("{root}/{file}")})),
+        600..800 => {
+            let path = format!("{root}/{file}");
+            ("builtin", "Edit", json!({"file_path": path, "old_string": "a", "new_string": "b"}))
+        }
+        800..900 => ("billing", "refund", json!({"amount": random.u32(..1000)})),
+        _ => ("tracker", "search", json!({"query": number.to_string()})),
+    }
+}
