@@ -36,7 +36,7 @@ fn why_quotes_the_rule_as_it_was_then_and_only_if_its_text_is_the_one_on_record(
     world.hook(&ToolUse::shell("claude-code", "git status"));
     let [first, second] = [0, 1].map(|at| text(&world.records("decision")[at]["id"]));
 
-    let then = &PUSHES[PUSHES.find("[[rule]]").unwrap()..PUSHES.find("\n\n# About").unwrap()];
+    let then = PUSHES.split("\n\n").nth(1).unwrap();
     assert_eq!(world.json(&["why", &first])[0]["rule_text"], then);
     assert_eq!(world.json(&["why", &second])[0]["rule_text"], then.replace("git push", "git"));
     let steps = ["allow  cat  [default", "/notes.txt", "deny   git push -f  [no pushes"];
