@@ -22,7 +22,7 @@ pub use openapi::{Described, openapi};
 pub use operation::{Operation, Outcome, life};
 pub use operations::keys::key_holder;
 pub use operations::{
-    approvals, evidence, grants, keys, ledger, pins, policies, report, search, sessions, story,
+    approvals, arguments, evidence, grants, keys, ledger, pins, policies, replay, report, search, sessions, story,
     workflows,
 };
 pub use route::{Route, routes};

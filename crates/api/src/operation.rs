@@ -27,6 +27,8 @@ pub trait Operation: Serialize + DeserializeOwned + JsonSchema {
     const RIGHTS: &'static [Right];
     /// Whether it uses the policy or the secret key. The others work even if those are broken.
     const NEEDS_GATE: bool = false;
+    /// How long a command waits for a gateway to perform it.
+    const PATIENCE: Duration = Duration::from_secs(30);
     type Outcome: Outcome;
 
     fn perform(self, context: &Context<'_>) -> Result<Self::Outcome, Fault>;

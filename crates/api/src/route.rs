@@ -5,7 +5,7 @@ use callgate_policy::Project;
 use callgate_store::Right;
 
 use crate::operations::{
-    approvals, evidence, grants, keys, ledger, pins, policies, report, search, sessions, story,
+    approvals, arguments, evidence, grants, keys, ledger, pins, policies, replay, report, search, sessions, story,
     workflows,
 };
 use crate::{Context, Described, Fault, Input, Operation, Outcome, Principal, wire};
@@ -55,6 +55,9 @@ pub fn routes() -> &'static [Route] {
         Route::of::<policies::ListVersions>(),
         Route::of::<policies::GetVersion>(),
         Route::of::<policies::Publish>(),
+        Route::of::<replay::Replay>(),
+        Route::of::<arguments::GetArguments>(),
+        Route::of::<arguments::EraseArguments>(),
         Route::of::<keys::ListKeys>(),
         Route::of::<keys::CreateKey>(),
         Route::of::<keys::RevokeKey>(),

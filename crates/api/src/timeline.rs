@@ -66,7 +66,9 @@ impl Line {
             "result" => self.text("status"),
             "approval" | "pause" => self.text("state"),
             "server_request" => self.text("outcome"),
-            kind @ ("grant" | "label" | "pin") => format!("{kind} {}", self.text("state")).into(),
+            kind @ ("grant" | "label" | "pin" | "session") => {
+                format!("{kind} {}", self.text("state")).into()
+            }
             "workflow" => format!("workflow {}", self.text("event")).into(),
             "" => "damaged".into(),
             _ => self.text("type"),
@@ -200,6 +202,12 @@ impl Line {
                     text("by")
                 )
             }
+            "session" => text("session").into_owned(),
+            "erasure" => format!(
+                "kept arguments of {}  by {}",
+                self.json().text("decision").unwrap_or("every call".into()),
+                text("by")
+            ),
             "round" => format!("{call}  sent again with input"),
             "rejection" => format!(
                 "{} → {}  {}",

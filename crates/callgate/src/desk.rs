@@ -12,9 +12,6 @@ use crate::failure::Failure;
 use crate::options::Options;
 use crate::terminal;
 
-/// Reading a long ledger may take a gateway far longer than a decision does.
-const PATIENCE: Duration = Duration::from_secs(30);
-
 pub enum Desk<'a> {
     /// Whoever can open the store holds every right.
     Local {
@@ -39,7 +36,7 @@ impl<'a> Desk<'a> {
             let store = Box::new(options.store()?);
             return Ok(Self::Local { options, store, who, by: Person::default() });
         };
-        let desk = Self::Remote(gateway.with_patience(PATIENCE));
+        let desk = Self::Remote(gateway);
         desk.confirm("--tenant", options.named_tenant(), |me| &me.tenant)?;
         Ok(desk)
     }
@@ -101,6 +98,7 @@ impl<'a> Desk<'a> {
                 .perform(&Context::of_store(store, &options.config()?, who, by.clone()))?),
             Self::Remote(gateway) => {
                 let (target, body) = encode(&operation)?;
+                let gateway = gateway.clone().with_patience(O::PATIENCE);
                 let answer = gateway.send(O::METHOD, &target, &[], body.as_deref());
                 serde_json::from_str(&answer.map_err(Fault::from)?).map_err(|error| {
                     Failure::usage(format!(

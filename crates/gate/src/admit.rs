@@ -154,6 +154,7 @@ pub(crate) fn decide(
     }
 
     let tally = Tally::take(case, store)?;
+    hearing.note_use(tally.used);
     let change = pins::check(case, store)?.and_then(|change| hearing.note_change(change));
     if let Some(denial) = hearing.weigh(change.into_iter().chain(tally.objections)) {
         return hearing.refuse(denial, store);

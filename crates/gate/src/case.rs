@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use callgate_policy::{Call, Link, Policy, Settings, Verdict};
+use callgate_policy::{Call, Link, Policy, Settings, StepVerdict, Verdict};
 use callgate_store::{StoreError, Transaction};
 
 use crate::admission::Ids;
 use crate::gate::locked;
+use crate::kept::KeptCall;
 use crate::key::Key;
 use crate::live_policy::Version;
 use crate::{Fingerprint, Gate, GateError, delegation};
@@ -28,6 +29,10 @@ pub(crate) struct Case<'a> {
     /// Of the arguments.
     pub digest: blake3::Hash,
     pub fingerprint: Fingerprint,
+    /// What `keep_arguments` keeps, not yet encrypted.
+    pub kept: Option<Vec<u8>>,
+    /// Where the policy's patterns started from, if the call has paths.
+    pub anchors: Option<(Option<String>, Vec<String>)>,
     correlation: u128,
     salt: u32,
 }
@@ -53,8 +58,18 @@ impl Gate {
             (version.as_ref().filter(|_| verdict.holds_secret), call.action.label());
         let tool = masking.map_or(tool.into(), |it| it.policy.inspection().redact(tool).into());
         let fingerprint = key.fingerprint(call, &chain, &digest);
-        let ids = &mut *locked(&self.ids);
-        Ok(Case {
+        let has_paths = |it: &StepVerdict| {
+            !it.step.effects.is_empty()
+                || it.step.command.as_ref().is_some_and(|it| it.path.is_some())
+        };
+        let anchors = verdict.steps.iter().any(has_paths).then(|| {
+            let machine = self.config.system.machine_of(call);
+            (machine.home.map(str::to_owned), machine.temp.to_vec())
+        });
+        let mut ids = locked(&self.ids);
+        let case = Case {
+            kept: None,
+            anchors,
             published: self
                 .publications
                 .are_followed
@@ -70,7 +85,9 @@ impl Gate {
             key,
             digest,
             fingerprint,
-        })
+        };
+        drop(ids);
+        Ok(Case { kept: KeptCall::text_of(&case, annotated), ..case })
     }
 }
 

@@ -1,6 +1,6 @@
 //! The ways in which `decide` can end. Each writes the decision's record and makes the answer.
 
-use callgate_policy::{Action, Decision, Detection, Link, Ruling};
+use callgate_policy::{Action, Amount, Decision, Detection, Link, Ruling};
 use callgate_store::{
     Change, Label, Object, Record, Request, State, StoreError, Transaction, sha256,
 };
@@ -10,7 +10,8 @@ use crate::admission::Ids;
 use crate::case::Case;
 use crate::consent::{Lack, Question, Yes};
 use crate::objection::Objection;
-use crate::{Outcome, Refusal, Running, Safe, key, screen, step_records};
+use crate::step_records::listed;
+use crate::{Outcome, Refusal, Running, Safe, key, replay_facts, screen};
 
 /// What the transaction made of a case. It holds only once that has committed.
 pub(crate) enum Decided {
@@ -33,11 +34,17 @@ pub(crate) struct Hearing<'a> {
     labels: Vec<Label>,
     /// What has changed about the tool since it was pinned.
     change: Option<Change>,
+    /// See [`Tally::used`](crate::limits::Tally::used).
+    used: Vec<Option<(String, Amount)>>,
 }
 
 impl<'a> Hearing<'a> {
     pub fn new(case: &'a Case<'a>, labels: Vec<Label>) -> Self {
-        Self { case, asking: Vec::new(), observed: None, labels, change: None }
+        Self { case, asking: Vec::new(), observed: None, labels, change: None, used: Vec::new() }
+    }
+
+    pub fn note_use(&mut self, used: Vec<Option<(String, Amount)>>) {
+        self.used = used;
     }
 
     pub fn note_change(
@@ -74,7 +81,11 @@ impl<'a> Hearing<'a> {
         store: &mut Transaction<'_>,
     ) -> Result<Decided, StoreError> {
         let (ids, objection) = (self.case.ids(store.next_seq()?), self.explained(objection));
-        store.append(self.record(&ids, objection.outcome, &objection.ruling, &objection.reason))?;
+        self.commit(
+            self.record(&ids, objection.outcome, &objection.ruling, &objection.reason),
+            &ids,
+            store,
+        )?;
         Ok(Decided::Refused(Refusal::new(ids, objection), None))
     }
 
@@ -106,8 +117,8 @@ impl<'a> Hearing<'a> {
                     .to_owned();
         }
         let record = self.record(&ids, objection.outcome, &objection.ruling, &objection.reason);
-        store
-            .append(record.with("approval", &request.id).maybe("approver", request.decided_by()))?;
+        let record = record.with("approval", &request.id).maybe("approver", request.decided_by());
+        self.commit(record, &ids, store)?;
         if is_new {
             store.open_request(&request)?;
         }
@@ -129,7 +140,7 @@ impl<'a> Hearing<'a> {
             .as_ref()
             .map_or((&case.verdict.ruling, &case.verdict.reason), |it| (&it.ruling, &it.reason));
         let record = self.record(&ids, Outcome::Allowed, ruling, reason);
-        store.append(yes.into_iter().fold(record, |record, yes| yes.cite(record)))?;
+        self.commit(yes.into_iter().fold(record, |record, yes| yes.cite(record)), &ids, store)?;
         Ok(Running { has_spent_yes: yes.is_some(), ..Running::of(case, ids) })
     }
 
@@ -140,9 +151,8 @@ impl<'a> Hearing<'a> {
     ) -> Result<(Running, String), StoreError> {
         let ids = self.case.ids(store.next_seq()?);
         let Objection { ruling, reason, .. } = self.explained_question();
-        store.append(
-            self.record(&ids, Outcome::ApprovalRequired, &ruling, &reason).with("in_client", true),
-        )?;
+        let record = self.record(&ids, Outcome::ApprovalRequired, &ruling, &reason);
+        self.commit(record.with("in_client", true), &ids, store)?;
         let prompt =
             Safe(format!("Callgate asks (rule \"{}\"). {reason}", ruling.name)).to_string();
         Ok((Running::of(self.case, ids), prompt))
@@ -186,6 +196,16 @@ impl<'a> Hearing<'a> {
         Objection { reason: objection.reason.trim_start().to_owned(), ..objection }
     }
 
+    fn commit(
+        &self,
+        record: Record,
+        ids: &Ids,
+        store: &mut Transaction<'_>,
+    ) -> Result<(), StoreError> {
+        store.append(replay_facts::add(record, self.case))?;
+        self.case.keep_arguments(&ids.decision, store)
+    }
+
     fn record(&self, ids: &Ids, outcome: Outcome, ruling: &Ruling, reason: &str) -> Record {
         let (case, verdict) = (self.case, &self.case.verdict);
         let (call, caller) = (case.call, case.call.caller);
@@ -198,9 +218,14 @@ impl<'a> Hearing<'a> {
                 .with("when", sha256(condition.source.as_bytes()))
                 .with("result", result)
         });
-        let amounts = verdict.charges.iter().map(|charge| {
+        let amounts = verdict.charges.iter().enumerate().map(|(at, charge)| {
+            let used = self.used.get(at).and_then(Option::as_ref);
             let amount = charge.amount.as_ref().ok().map(ToString::to_string);
-            Object::default().with("amount", amount).with("limit", &charge.ruling.name)
+            Object::default()
+                .with("amount", amount)
+                .maybe("counter", used.map(|(counter, _)| counter))
+                .with("limit", &charge.ruling.name)
+                .maybe("used", used.map(|(_, used)| used.to_string()))
         });
         let by_rule = verdict.observed.as_ref().map(|(decision, ruling)| (*decision, ruling));
         let by_state = self.observed.as_ref().map(|it| (it.ruling.decision, &it.ruling));
@@ -222,15 +247,15 @@ impl<'a> Hearing<'a> {
             count: 1,
         });
         let detections: Vec<Detection> = verdict.detections.iter().cloned().chain(change).collect();
-        let listed = |items: Vec<Object>| (!items.is_empty()).then_some(items);
         Record::new("decision")
-            .maybe("after", listed(after.collect()))
+            .maybe("after", listed(after))
             .with("agent", &caller.agent)
-            .maybe("amounts", listed(amounts.collect()))
+            .maybe("amounts", listed(amounts))
             .with("args_digest", key::named(&case.digest))
+            .with("args_size", call.arguments.raw().len() as u64)
             .maybe("chain", case.chain.first().map(|_| Link::agents(&case.chain)))
             .with("class", verdict.class.as_str())
-            .maybe("conditions", listed(conditions.collect()))
+            .maybe("conditions", listed(conditions))
             .with("correlation_id", &ids.correlation)
             .maybe("delegation", case.chain.last().map(|link| &link.id))
             .maybe("findings", listed(screen::findings(&detections)))
@@ -256,7 +281,6 @@ impl<'a> Hearing<'a> {
             .with("server", call.server)
             .with("session", &caller.session)
             .maybe("source", ruling.source.as_ref())
-            .maybe("steps", step_records::of(&verdict.steps))
             .with("target", &verdict.target)
             .with("tenant", &caller.tenant)
             .with("tool", &*case.tool)

@@ -11,6 +11,8 @@ use crate::{Completion, Outcome, Status};
 pub(crate) struct Tally {
     pub objections: Vec<Objection>,
     pub dues: Dues,
+    /// For each charge that could be counted: its counter, and how much of that was in use.
+    pub used: Vec<Option<(String, Amount)>>,
 }
 
 /// What the call takes from each counter, if it runs.
@@ -34,8 +36,7 @@ impl Tally {
                 } else {
                     String::new()
                 },
-                // Not keyed, so that a new key resets no limit.
-                name: format!("{:.32}", blake3::hash(charge.counter.as_bytes()).to_hex().as_str()),
+                name: counter_name(charge),
                 window: if let Per::Sliding(window) = charge.per { Some(window) } else { None },
             };
             let amount = match &charge.amount {
@@ -43,10 +44,12 @@ impl Tally {
                 Err(cause) => {
                     let reason = format!("What it would use cannot be counted: {cause}.");
                     tally.objections.push(objection(charge, Outcome::BudgetDenied, reason));
+                    tally.used.push(None);
                     continue;
                 }
             };
             let used = store.used(&counter)?;
+            tally.used.push(Some((format!("{:.12}", counter.name), used)));
             if used + amount > charge.max {
                 tally.objections.push(exceeded(charge, &counter, used, amount, store)?);
             }
@@ -80,6 +83,11 @@ impl Reserved {
             more => store.charge(&self.counter, more).map(drop),
         }
     }
+}
+
+/// Not keyed, so that a new key resets no limit.
+pub(crate) fn counter_name(charge: &Charge) -> String {
+    format!("{:.32}", blake3::hash(charge.counter.as_bytes()).to_hex().as_str())
 }
 
 fn exceeded(

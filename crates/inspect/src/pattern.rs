@@ -18,6 +18,10 @@ impl Pattern {
         Self { name, source, regex: OnceLock::new() }
     }
 
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
     /// Why it cannot be used, if it cannot.
     pub fn fault(&self) -> Option<&str> {
         self.regex().as_ref().err().map(String::as_str)

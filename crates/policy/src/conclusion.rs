@@ -16,6 +16,10 @@ pub(crate) struct Findings {
 }
 
 impl Findings {
+    pub fn summary(&self) -> Vec<(String, Decision)> {
+        self.enforced.iter().chain(&self.observed).map(Finding::summary).collect()
+    }
+
     pub fn add(&mut self, finding: Finding, mode: Mode) {
         let is_set_aside = mode == Mode::Observe && finding.decision != Decision::Allow;
         if is_set_aside { &mut self.observed } else { &mut self.enforced }.push(finding);
@@ -78,6 +82,8 @@ pub(crate) fn conclude(
         asks: Vec::new(),
         charges: Vec::new(),
         labels: Vec::new(),
+        labels_at_once: Vec::new(),
+        objections: Vec::new(),
         detections: Vec::new(),
         holds_secret: false,
         screening: None,

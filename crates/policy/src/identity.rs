@@ -3,6 +3,7 @@
 use callgate_json::Json;
 use serde::{Deserialize, Serialize};
 
+use crate::conclusion::Findings;
 use crate::layer::Finding;
 use crate::name::{Glob, Name, Width};
 use crate::role::Role;
@@ -77,6 +78,22 @@ impl Policy {
         self.roles(&Subject::new(&call)).err()?.ruling.reason.clone()
     }
 
+    /// The role tables of every agent. An unknown role is a finding.
+    pub(crate) fn roles_of<'s, 'c>(
+        &self,
+        subjects: &'s [Subject<'c>],
+        findings: &mut Findings,
+    ) -> Vec<(&'s Subject<'c>, &Role, Mode)> {
+        let mut roles = Vec::new();
+        for subject in subjects {
+            match self.roles(subject) {
+                Ok(own) => roles.extend(own.into_iter().map(|(role, mode)| (subject, role, mode))),
+                Err(unknown) => findings.add(unknown, self.mode()),
+            }
+        }
+        roles
+    }
+
     /// Every table for the subject's role. The user's or the organisation's replaces a shipped one.
     /// A project's only adds to them, so a cloned repository cannot make a role known.
     pub(crate) fn roles(&self, subject: &Subject<'_>) -> Result<Vec<(&Role, Mode)>, Finding> {
@@ -127,7 +144,9 @@ pub(crate) fn with_subjects<T>(
     let callers: Vec<Caller> = chain.iter().map(delegator).collect();
     let calls: Vec<Call<'_>> = callers.iter().map(|caller| Call { caller, ..*call }).collect();
     let mut subjects: Vec<Subject<'_>> = calls.iter().chain([call]).map(Subject::new).collect();
-    subjects.iter_mut().skip(1).for_each(|subject| subject.is_delegate = true);
+    for (link, subject) in subjects.iter_mut().enumerate() {
+        (subject.link, subject.is_delegate) = (link, link > 0);
+    }
     judge(subjects)
 }
 

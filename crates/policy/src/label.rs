@@ -1,6 +1,7 @@
 //! `[[label]]`: what a session has seen, for rules with `after`.
 
 use crate::layer::Contents;
+use crate::recall::Purpose;
 use crate::selector::{Selector, Subject};
 use crate::{Decision, Policy, Step, Tier};
 
@@ -14,26 +15,35 @@ pub(crate) struct Label {
     pub selector: Selector,
 }
 
+impl Label {
+    pub fn holds_at_once(&self) -> bool {
+        !self.selector.effects.paths.is_empty()
+    }
+}
+
 impl Policy {
     /// The labels that the call brings if it runs. One that is given for reading a path holds for the
     /// call itself, which could otherwise read and send in one go.
     pub(crate) fn labels(&self, subjects: &mut [Subject<'_>], steps: &[Step]) -> Vec<String> {
         let (mut brought, mut at_once) = (Vec::new(), Vec::new());
-        let labels = self.layers().flat_map(|layer| {
-            let counts =
-                |label: &&Label| layer.tier != Tier::Project || !self.is_loosened_by(&label.name);
-            layer.contents.labels.iter().filter(counts)
-        });
-        for Label { name, selector } in labels {
-            if subjects.iter().any(|subject| selector.may_select(subject, steps)) {
+        for label @ Label { name, selector } in self.label_rules() {
+            if subjects.iter().any(|it| selector.may_select(it, steps, Purpose::Label(name))) {
                 brought.extend((!brought.contains(name)).then(|| name.clone()));
-                at_once.extend((!selector.effects.paths.is_empty()).then_some(name));
+                at_once.extend(label.holds_at_once().then_some(name));
             }
         }
         subjects
             .iter_mut()
             .for_each(|subject| subject.labels.extend(at_once.iter().copied().cloned()));
         brought
+    }
+
+    pub(crate) fn label_rules(&self) -> impl Iterator<Item = &Label> {
+        self.layers().flat_map(|layer| {
+            let counts =
+                |label: &&Label| layer.tier != Tier::Project || !self.is_loosened_by(&label.name);
+            layer.contents.labels.iter().filter(counts)
+        })
     }
 
     /// Whether holding the label lets anything pass. A project's policy cannot give such a one.

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use callgate_inspect::Pattern;
+use callgate_json::{Document, quoted};
 
 use crate::condition::Condition;
 use crate::facts::Declaration;
@@ -13,14 +14,15 @@ use crate::label::Label;
 use crate::limit::Limit;
 use crate::load::Source;
 use crate::name::Glob;
+use crate::recall::Purpose;
 use crate::role::Role;
 use crate::rule::Rule;
-use crate::selector::{PathPattern, Selector, Stance, Subject};
+use crate::selector::{PathPattern, Selector, Subject};
 use crate::settings::{Mode, Stated};
 use crate::{Action, Decision, Diagnostic, Ruling, Step, Truth, Workflow};
 
 /// Whose layer it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Tier {
     Organisation,
     User,
@@ -106,7 +108,10 @@ impl Layer {
                 others,
             ));
         }
-        let text = format!("--allow-tools {allow:?} --deny-tools {deny:?} --observe {observes}");
+        let list =
+            |globs: &[String]| globs.iter().map(|it| quoted(it)).collect::<Vec<_>>().join(", ");
+        let (allow, deny) = (list(allow), list(deny));
+        let text = format!("--allow-tools [{allow}]\n--deny-tools [{deny}]\n--observe {observes}");
         let sources = vec![Arc::new(Source::built_in("flags", text))];
         Self::new(
             Tier::Flags,
@@ -119,6 +124,16 @@ impl Layer {
         )
     }
 
+    /// Reads back the source text of [`Self::from_flags`].
+    pub fn from_flags_text(text: &str) -> Option<Self> {
+        let mut values = text.lines().map(|line| Document::parse(line.split_once(' ')?.1).ok());
+        let mut list = || -> Option<Vec<String>> {
+            values.next()??.root().items().map(|it| it.as_str().map(String::from)).collect()
+        };
+        let (allow, deny) = (list()?, list()?);
+        Some(Self::from_flags(&allow, &deny, values.next()??.root().as_bool()?))
+    }
+
     pub fn tier(&self) -> Tier {
         self.tier
     }
@@ -126,6 +141,11 @@ impl Layer {
     /// The files that the layer was read from.
     pub fn sources(&self) -> &[Arc<Source>] {
         &self.contents.sources
+    }
+
+    /// The text of every `when` and `count`.
+    pub fn expressions(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.contents.conditions.iter().map(|condition| &condition.source)
     }
 
     /// Compiles every condition and pattern. Loading leaves this until first use, because it is slow and
@@ -148,21 +168,20 @@ impl Layer {
     /// another's authority needs no `allow` of its own, so the default is not for it.
     pub(crate) fn findings(&self, subject: &Subject<'_>, step: &Step) -> Vec<Finding> {
         let (mut matched, mut missed_allow) = (Vec::new(), None);
-        for rule in self
-            .index
-            .candidates(subject, step)
-            .into_iter()
-            .filter_map(|number| self.contents.rules.get(number))
-        {
+        let candidates = match &subject.memory {
+            Some(memory) if memory.needs_every_rule(step) => {
+                (0..self.contents.rules.len()).collect()
+            }
+            _ => self.index.candidates(subject, step),
+        };
+        let rules = candidates.into_iter().filter_map(|number| self.contents.rules.get(number));
+        for rule in rules.filter(|rule| rule.requests.is_empty()) {
             let allows = rule.ruling.decision == Decision::Allow;
-            match (
-                rule.selector.test(
-                    subject,
-                    step,
-                    if allows { Stance::Permit } else { Stance::Restrict },
-                ),
-                allows,
-            ) {
+            let purpose = match self.tier {
+                Tier::Guard => Purpose::Guard(&rule.ruling),
+                _ => Purpose::Rule(&rule.ruling),
+            };
+            match (subject.test(&rule.selector, step, purpose), allows) {
                 (Truth::No, _) => {}
                 (Truth::Yes, true) => match why_not_allowed(&rule.selector, subject, step) {
                     Some(why) => missed_allow = Some((rule, why.to_owned())),
@@ -233,6 +252,10 @@ impl Layer {
 }
 
 impl Finding {
+    pub fn summary(&self) -> (String, Decision) {
+        (self.ruling.name.clone(), self.decision)
+    }
+
     pub fn sure(ruling: Ruling) -> Self {
         Self { decision: ruling.decision, ruling: Arc::new(ruling), doubt: None }
     }

@@ -20,6 +20,7 @@ mod machine;
 mod name;
 mod packs;
 mod policy;
+mod recall;
 mod role;
 mod rule;
 mod selector;
@@ -31,9 +32,11 @@ mod workflow;
 
 pub use amount::Amount;
 pub use call::{Abroad, Action, Call, Caller, DEFAULT_TENANT, is_trace_id};
-pub use callgate_shell::normalise;
+pub use callgate_shell::{Flag, Operand, is_known_program, is_unknown, normalise};
 use facts::Facts;
-pub use facts::{Access, Class, Effect, Invocation, Step, annotated_class, names_secret, shown};
+pub use facts::{
+    Access, Class, Effect, Invocation, Reach, Spelling, Step, annotated_class, names_secret, shown,
+};
 pub use identity::{Link, same_name};
 pub use inspection::{Detection, Inspection, Level, Screened, Screening, Treatment, redact};
 pub use label::UNTRUSTED;
@@ -47,6 +50,9 @@ pub use machine::{Disk, Entry, Files, Machine, Project, with_slashes};
 pub use name::fold;
 pub use packs::{BUILT_IN, PACKS, POLICY_SCHEMA};
 pub use policy::{PROBE, Policy};
+pub use recall::{
+    Comparison, Doubt, Gap, Kept, Match, Opinion, Past, Recalled, Said, Share, Withheld,
+};
 pub use rule::{Decision, Risk, Ruling};
 pub use server_request::ServerRequest;
 pub use settings::{Breaker, Durability, Settings, Wait};

@@ -7,6 +7,7 @@ use std::time::Duration;
 use callgate_json::push_quoted;
 
 use crate::condition::Condition;
+use crate::recall::Purpose;
 use crate::selector::{Selector, Subject};
 use crate::{Amount, Call, Ruling, Step, fold};
 
@@ -85,18 +86,28 @@ impl Limit {
         steps: &[Step],
         is_enforced: bool,
     ) -> Option<Charge> {
-        self.selector.may_select(subject, steps).then_some(())?;
+        self.selector.may_select(subject, steps, Purpose::Limit(&self.ruling)).then_some(())?;
         let call = subject.call;
-        let (unit, amount) = match &self.count {
-            Count::Plain(Unit::Calls) => (Unit::Calls, Ok(Amount::whole(1))),
-            Count::Plain(unit) => (*unit, Ok(unit.of_text(call.arguments.raw().len()))),
-            Count::Expression(expression) => (Unit::Other, expression.amount(call)),
+        let amount = match &self.count {
+            Count::Plain(Unit::Calls) => Ok(Amount::whole(1)),
+            Count::Plain(unit) => Ok(unit.of_text(call.arguments.raw().len())),
+            Count::Expression(expression) => expression.amount(call),
         };
+        Some(self.share(call, amount, is_enforced))
+    }
+
+    pub fn share(
+        &self,
+        call: &Call<'_>,
+        amount: Result<Amount, String>,
+        is_enforced: bool,
+    ) -> Charge {
+        let unit = if let Count::Plain(unit) = self.count { unit } else { Unit::Other };
         let run = call.caller.run.as_deref().filter(|_| self.per == Per::Run);
         let mut counter = self.identity.clone();
         self.by.iter().for_each(|by| push_quoted(&mut counter, &fold(by.value(call))));
         push_quoted(&mut counter, run.unwrap_or_default());
-        Some(Charge {
+        Charge {
             ruling: self.ruling.clone(),
             counter,
             ends_with_session: !matches!(self.per, Per::Sliding(_)) && run.is_none(),
@@ -105,7 +116,7 @@ impl Limit {
             max: self.max,
             per: self.per,
             is_enforced,
-        })
+        }
     }
 }
 

@@ -22,7 +22,7 @@ pub const PROBE: &str = "callgate_probe";
 pub struct Policy {
     layers: Vec<(Arc<Layer>, Mode)>,
     settings: Settings,
-    inspection: Arc<Inspection>,
+    pub(crate) inspection: Arc<Inspection>,
     /// The mode of what belongs to no one layer.
     mode: Mode,
     links: LinkCache,
@@ -134,21 +134,16 @@ impl Policy {
             all.enforced.extend(objection.filter(|(it, ..)| *it != Decision::Allow).map(
                 |(decision, rule, reason)| Finding::sure(Ruling::built_in(rule, decision, reason)),
             ));
-            let mut roles = Vec::new();
-            for subject in &subjects {
-                match self.roles(subject) {
-                    Ok(own) => {
-                        roles.extend(own.into_iter().map(|(role, mode)| (subject, role, mode)))
-                    }
-                    Err(unknown) => all.add(unknown, self.mode),
-                }
-            }
+            let mut objections = all.summary();
+            let roles = self.roles_of(&subjects, &mut all);
             let charges = self.charges(&subjects, &facts.steps);
             let screening = subjects.last().map(|it| self.inspection.screening(it, &facts.steps));
             let outbound = screening
                 .as_ref()
                 .map(|it| it.outbound(call, class, self.mode))
                 .unwrap_or_default();
+            objections.extend(outbound.findings.iter().map(|(it, _)| it.summary()));
+            objections.dedup();
             outbound.findings.into_iter().for_each(|(finding, mode)| all.add(finding, mode));
             let about_the_call = |it: &Finding| Ask {
                 ruling: it.ruling.clone(),
@@ -177,6 +172,11 @@ impl Policy {
                 all.enforced.extend(found.enforced);
                 all.observed.extend(found.observed);
             }
+            for (number, found) in subjects.iter().flat_map(|it| it.matches.take()) {
+                steps.get_mut(number).into_iter().for_each(|it| it.step.matches.push(found));
+            }
+            let own_labels = subjects.last().and_then(|it| it.labels.get(call.labels.len()..));
+            let labels_at_once = own_labels.unwrap_or_default().to_vec();
             let conditions =
                 subjects.into_iter().flat_map(|it| it.conditions.into_inner()).collect();
             let (detections, holds_secret) = (outbound.detections, outbound.holds_secret);
@@ -186,6 +186,8 @@ impl Policy {
                 asks,
                 charges,
                 labels,
+                labels_at_once,
+                objections,
                 detections,
                 holds_secret,
                 screening,
@@ -213,7 +215,7 @@ impl Policy {
     }
 
     /// What a call does is the same whoever makes it. This also anchors the subjects' paths.
-    fn facts(
+    pub(crate) fn facts(
         &self,
         subjects: &mut [Subject<'_>],
         annotated: Option<Class>,
@@ -225,14 +227,14 @@ impl Policy {
         if facts.steps.iter().any(|step| !step.effects.is_empty() || step.command.is_some()) {
             first.anchors = Anchors::new(call.project, machine);
             others.iter_mut().for_each(|other| other.anchors = Anchors::new(call.project, machine));
-            self.links.add_aliases(
-                &mut facts,
-                self.layers().flat_map(|layer| layer.restricted_paths()),
-                &first.anchors,
-                machine,
-            );
+            self.add_aliases(&mut facts, &first.anchors, machine);
         }
         facts
+    }
+
+    pub(crate) fn add_aliases(&self, facts: &mut Facts, anchors: &Anchors, machine: &Machine<'_>) {
+        let patterns = self.layers().flat_map(|layer| layer.restricted_paths());
+        self.links.add_aliases(facts, patterns, anchors, machine);
     }
 
     /// Each agent of a chain is charged, so that delegating multiplies no allowance.
@@ -270,7 +272,7 @@ impl Policy {
         knowledge
     }
 
-    fn findings(
+    pub(crate) fn findings(
         &self,
         subjects: &[Subject<'_>],
         roles: &[(&Subject<'_>, &Role, Mode)],

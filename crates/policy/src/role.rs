@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::layer::{Finding, why_not_allowed};
+use crate::recall::Purpose;
 use crate::selector::{Selector, Stance, Subject};
 use crate::{Action, Decision, Ruling, Step, Truth};
 
@@ -18,19 +19,32 @@ pub(crate) struct Role {
 
 impl Role {
     pub fn finding(&self, subject: &Subject<'_>, step: &Step) -> Option<Finding> {
-        let permits = |selector: &Selector| {
-            selector.test(subject, step, Stance::Permit) == Truth::Yes
-                && !(selector.reads_arguments()
-                    && step.opaque.or(why_not_allowed(selector, subject, step)).is_some())
-        };
-        let is_left_out = !step.inferred && self.leaves_out(subject, permits);
-        let denied = self.deny.iter().map(|entry| entry.test(subject, step, Stance::Restrict));
-        let decision = match Truth::any(denied).max(is_left_out.into()) {
+        // Every entry is tested, so that the record says what each one gave.
+        let (mut is_permitted, mut denied) = (false, Truth::No);
+        for (selector, purpose) in self.entries() {
+            let truth = subject.test(selector, step, purpose);
+            match purpose.stance() {
+                Stance::Restrict => denied = denied.max(truth),
+                Stance::Permit => {
+                    is_permitted |= truth == Truth::Yes
+                        && !(selector.reads_arguments()
+                            && step.opaque.or(why_not_allowed(selector, subject, step)).is_some());
+                }
+            }
+        }
+        let is_left_out = !step.inferred && self.leaves_out(subject, |_| is_permitted);
+        let decision = match denied.max(is_left_out.into()) {
             Truth::No => return None,
             Truth::Suspect => Decision::Ask,
             Truth::Doubt | Truth::Yes => Decision::Deny,
         };
         Some(Finding { decision, ruling: self.ruling.clone(), doubt: None })
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&Selector, Purpose<'_>)> {
+        let allowing = self.allow.iter().flatten().map(|entry| (entry, Stance::Permit));
+        let entries = allowing.chain(self.deny.iter().map(|entry| (entry, Stance::Restrict)));
+        entries.map(|(entry, stance)| (entry, Purpose::Role(&self.ruling, stance)))
     }
 
     pub fn always_denies(&self, subject: &Subject<'_>) -> bool {

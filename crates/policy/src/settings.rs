@@ -24,6 +24,8 @@ pub struct Settings {
     pub checkpoint_webhooks: Vec<String>,
     pub checkpoint_folders: Vec<String>,
     pub breaker: Option<Breaker>,
+    /// How long masked arguments are kept, if at all.
+    pub keep_arguments: Option<Duration>,
 }
 
 /// How many of each, running, pause a session.
@@ -89,6 +91,7 @@ stated! {
     durability: Durability = Ord::max,
     opaque: Decision = Ord::max,
     require_tenant: bool = Ord::max,
+    keep_arguments: Duration = Ord::min,
     desktop: bool = Ord::max,
     webhooks: Vec<String> = union,
     checkpoint_webhooks: Vec<String> = union,
@@ -130,6 +133,7 @@ impl Settings {
         });
         Self {
             breaker,
+            keep_arguments: trusted.keep_arguments.filter(|life| !life.is_zero()),
             require_tenant: pick(trusted.require_tenant, false, project.require_tenant, Ord::max),
             desktop: trusted.desktop.unwrap_or(true),
             webhooks: trusted.webhooks.unwrap_or_default(),

@@ -26,6 +26,10 @@ pub struct Verdict {
     pub charges: Vec<Charge>,
     /// The labels that the session gains if the call runs.
     pub labels: Vec<String>,
+    /// Those of them that held for the call itself.
+    pub labels_at_once: Vec<String>,
+    /// What stands against the call as a whole, enforced or not, by rule.
+    pub objections: Vec<(String, Decision)>,
     /// What was found in the arguments.
     pub detections: Vec<Detection>,
     /// Whether the arguments hold a secret, even an exempt one.
@@ -80,6 +84,8 @@ impl Verdict {
             asks: Vec::new(),
             charges: Vec::new(),
             labels: Vec::new(),
+            labels_at_once: Vec::new(),
+            objections: vec![(rule.to_owned(), Decision::Deny)],
             detections: Vec::new(),
             holds_secret: false,
             screening: None,

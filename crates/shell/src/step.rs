@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use serde::{Deserialize, Serialize};
+
 /// Stands in a word for text that cannot be known. No real command can hold it.
 pub(crate) const UNKNOWN: char = '\0';
 /// The same for text that is surely a number, and so is safe in arithmetic.
@@ -26,7 +28,7 @@ pub struct Step {
 }
 
 /// A program and its arguments.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Invocation {
     /// Without its folder.
     pub program: String,
@@ -41,14 +43,14 @@ pub struct Invocation {
     pub cwd: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Operand {
     pub text: String,
     /// It follows a flag that the tables lack, so it may be that flag's value.
     pub may_be_value: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Flag {
     /// The first spelling in the tables, so that `-R` and `--recursive` are both `-r`.
     pub name: Cow<'static, str>,
@@ -67,7 +69,7 @@ pub struct Effect {
     pub explained: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Access {
     Read,
     Write,
@@ -77,7 +79,7 @@ pub enum Access {
     Host,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reach {
     Itself,
     /// The path and all beneath it.
@@ -89,7 +91,7 @@ pub enum Reach {
 }
 
 /// Ordered by how much harm a step may do.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Class {
     Read,
     Write,
@@ -131,6 +133,13 @@ pub fn shown(text: &str) -> String {
 impl Step {
     pub fn opaque(why: &'static str) -> Self {
         Self { opaque: Some(why), ..Self::default() }
+    }
+}
+
+impl Flag {
+    /// Whether its value says the opposite of its name, as in `--force=false`.
+    pub fn is_switched_off(&self) -> bool {
+        matches!(self.value.as_deref(), Some("false" | "none" | "0"))
     }
 }
 

@@ -39,7 +39,7 @@ pub use grant::{Cover, Grant, KeyScope, Life, Right, Scope, TokenScope};
 pub use label::Label;
 pub use location::Location;
 pub use pin::{Change, Pin, PinKey, Pinned, essence};
-pub use record::{Field, Object, Record, seq_of_id};
+pub use record::{Field, MAX_TEXT, Object, Record, is_cut, seq_of_id};
 pub use request::{Answer, AnswerError, Answered, Details, Request, State};
 pub use rows::{Counter, Finding, Order, Published, Reader, Receipt, Standing, Transaction};
 pub use search::{Found, Outcomes, Query, SLOT_SECONDS, Tally};

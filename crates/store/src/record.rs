@@ -10,7 +10,7 @@ use callgate_json::push_quoted;
 use jiff::Timestamp;
 
 /// Text that agents or servers choose is cut here, so that they cannot bloat the ledger.
-const MAX_TEXT: usize = 2048;
+pub const MAX_TEXT: usize = 2048;
 
 /// A record without its place in the chain.
 #[derive(Debug)]
@@ -75,6 +75,11 @@ impl Object {
 /// without an index.
 pub fn seq_of_id(id: &str) -> Option<u64> {
     id.strip_prefix(['d', 'a'])?.split_once('-')?.0.parse().ok()
+}
+
+/// Whether a text that was read from a record may have been cut.
+pub fn is_cut(text: &str) -> bool {
+    text.len() > MAX_TEXT && text.ends_with('…')
 }
 
 impl Field for Object {

@@ -217,6 +217,9 @@ impl Transaction<'_> {
         for grant in self.grants()?.iter().filter(|it| it.session.as_deref() == Some(id)) {
             self.end_grant(grant, "expired", &by)?;
         }
+        if self.session_mut(id)?.is_some() {
+            self.append(by.record("session").with("state", "ended").with("session", id))?;
+        }
         self.delete_session(id)
     }
 

@@ -9,7 +9,8 @@ impl Store {
         let reader = self.read(tenant)?;
         let is_tidy = reader.overdue_requests()?.is_empty()
             && reader.overdue_grants()?.is_empty()
-            && reader.lapsed_sessions()?.is_empty();
+            && reader.lapsed_sessions()?.is_empty()
+            && !reader.has_overdue_arguments()?;
         drop(reader);
         if is_tidy { Ok(()) } else { self.write(tenant, |store| store.sweep()) }
     }
@@ -18,6 +19,7 @@ impl Store {
 impl Transaction<'_> {
     pub fn sweep(&mut self) -> Result<(), StoreError> {
         self.expire_requests()?;
+        self.erase_overdue_arguments()?;
         for grant in self.overdue_grants()? {
             self.end_grant(&grant, "expired", &Person::callgate())?;
         }

@@ -2,12 +2,14 @@
 
 pub mod approvals;
 pub mod evidence;
+pub mod arguments;
 pub mod grants;
 pub mod keys;
 pub mod ledger;
 pub mod pins;
 pub mod policies;
 pub mod report;
+pub mod replay;
 pub mod search;
 pub mod sessions;
 pub mod story;

@@ -2,6 +2,7 @@
 
 mod answer;
 mod approvals;
+mod arguments;
 mod audit;
 mod check;
 mod delegate;
@@ -95,6 +96,9 @@ pub enum Command {
     /// Export or verify the ledger
     #[command(subcommand)]
     Audit(audit::Audit),
+    /// Show or erase the arguments that `keep_arguments` keeps
+    #[command(subcommand)]
+    Arguments(arguments::Arguments),
     /// Move the store to PostgreSQL
     #[command(subcommand)]
     Store(store::Store),
@@ -140,6 +144,7 @@ impl Command {
             Self::Trace(command) => command.execute(options),
             Self::Report(command) => command.execute(options),
             Self::Audit(command) => command.execute(options),
+            Self::Arguments(command) => command.execute(options),
             Self::Store(command) => command.execute(options),
             Self::Demo => demo::execute(),
             Self::DemoServer => demo::serve(),

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use callgate_api::Outcome;
+use callgate_api::arguments::{GetArguments, KeptArguments};
 use callgate_api::story::{Explain, Story};
 use callgate_api::timeline::{Line, StepLine};
 use clap::Args;
@@ -23,7 +24,8 @@ pub struct Why {
 
 impl Why {
     pub fn execute(self, options: &Options) -> Result<(), Failure> {
-        let story = Desk::open(options)?.perform(Explain { id: self.id })?;
+        let desk = Desk::open(options)?;
+        let story = desk.perform(Explain { id: self.id })?;
         let mut out = terminal::out();
         if options.json {
             terminal::json_line(
@@ -31,13 +33,20 @@ impl Why {
                 serde_json::to_string(&story.row()).map_err(io::Error::from)?,
             )
         } else {
-            print(&mut out, &story)
+            print(&mut out, &story, kept_arguments(&desk, &story))
         }?;
         Ok(out.flush()?)
     }
 }
 
-fn print(out: &mut impl Write, story: &Story) -> io::Result<()> {
+/// The rest of the story is worth telling without them, also if the policy or the key is broken.
+fn kept_arguments(desk: &Desk<'_>, story: &Story) -> Option<KeptArguments> {
+    let decision = Line::new(story.decision.clone());
+    decision.json().get("args_kept")?;
+    desk.perform(GetArguments { id: decision.text("id").into_owned() }).ok()
+}
+
+fn print(out: &mut impl Write, story: &Story, kept: Option<KeptArguments>) -> io::Result<()> {
     let decision = Line::new(story.decision.clone());
     let text = |key| decision.text(key).into_owned();
     let time = decision.time().map(|time| local_time(time).to_string()).unwrap_or_default();
@@ -57,6 +66,8 @@ fn print(out: &mut impl Write, story: &Story) -> io::Result<()> {
     if let Some(request) = story.request.as_ref().filter(|request| request.preview.is_some()) {
         writeln!(out, "  {}", Painted(FAINT, "arguments"))?;
         print_arguments(out, request)?;
+    } else if let Some(kept) = kept {
+        writeln!(out, "  {:12} {}", Painted(FAINT, "arguments"), Safe(kept.arguments))?;
     }
     if !story.history.is_empty() {
         writeln!(out)?;

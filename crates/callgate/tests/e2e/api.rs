@@ -37,6 +37,9 @@ GET /v1/ledger/traces/{id} approver admin
 GET /v1/ledger/search approver admin
 GET /v1/ledger/activity approver admin
 GET /v1/ledger/report approver admin
+GET /v1/ledger/decisions/{id}/arguments approver admin
+POST /v1/arguments/erase admin
+POST /v1/policy/replay admin
 POST /v1/labels/clear admin
 POST /v1/workflows/start admin
 POST /v1/workflows/stop admin

@@ -39,6 +39,7 @@ mod processes;
 mod projects;
 mod remote;
 mod report;
+mod replay;
 mod schema;
 mod sdks;
 mod secrets;

@@ -1,5 +1,6 @@
 //! The policy in force, checked against its files before every call.
 
+mod candidate;
 mod files;
 mod published;
 mod slot;
@@ -11,6 +12,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use callgate_policy::{Diagnostic, Layer, Policy, Project, Source, Tier};
 use callgate_store::{Object, Record, Store, StoreError, Transaction, sha256};
 
+pub use self::candidate::{load_candidate, read_candidate};
 pub use self::published::load_published;
 pub(crate) use self::published::{Publication, Publications};
 use self::slot::Slot;
@@ -43,6 +45,16 @@ pub(crate) struct Version {
     pub digest: String,
     /// The tenants whose ledgers are known to name this version, with the store's generation then.
     announced: Mutex<HashMap<String, u64>>,
+}
+
+/// A layer as the store remembers it.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub(crate) struct LayerFiles {
+    pub tier: Tier,
+    /// Of its first file.
+    pub name: String,
+    /// Of its texts, in the order of loading.
+    pub digests: Vec<String>,
 }
 
 impl LivePolicy {
@@ -198,6 +210,13 @@ impl Version {
             )
             .collect();
         if store.announce_policy(&scope.join("\n"), &self.digest)? {
+            let layers = self.policy.layers().map(|layer| LayerFiles {
+                tier: layer.tier(),
+                name: layer.sources().first().map(|top| top.name.clone()).unwrap_or_default(),
+                digests: layer.sources().iter().map(|it| sha256(it.text.as_bytes())).collect(),
+            });
+            let layers = serde_json::to_string(&layers.collect::<Vec<_>>())?;
+            store.keep_policy_layers(&self.digest, &layers)?;
             let file = |source: &Arc<Source>| {
                 Ok(Object::default()
                     .with("name", &source.name)

@@ -6,4 +6,5 @@ mod lifetimes;
 mod model;
 #[path = "../../../../tests/support/postgres.rs"]
 mod postgres;
+mod replay;
 mod rig;

@@ -55,6 +55,19 @@ impl Condition {
         self.prepared().iter().flat_map(|prepared| &prepared.fields).map(String::as_str)
     }
 
+    /// Whether it uses the variable.
+    pub fn reads(&self, variable: &str) -> bool {
+        self.prepared().as_ref().is_ok_and(|prepared| match variable {
+            "args" => prepared.reads_all || !prepared.fields.is_empty(),
+            other => prepared.variables.contains(other),
+        })
+    }
+
+    /// Whether its result may depend on this argument's value.
+    pub fn may_read(&self, argument: &str) -> bool {
+        self.prepared().as_ref().is_ok_and(|it| it.reads_all || it.fields.contains(argument))
+    }
+
     pub fn evaluate(&self, call: &Call<'_>) -> Result<bool, String> {
         match self.value(call)? {
             Value::Bool(holds) => Ok(holds),

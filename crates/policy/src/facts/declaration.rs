@@ -58,9 +58,13 @@ impl Role {
 
 impl Declaration {
     pub fn applies_to(&self, subject: &Subject<'_>) -> bool {
+        self.names(subject)
+            && self.needs.iter().all(|name| !find(subject.call.arguments, name).is_empty())
+    }
+
+    pub fn names(&self, subject: &Subject<'_>) -> bool {
         any_name(&self.name, subject.tool()).and(|| any_name(&self.server, Some(&subject.server)))
             != Truth::No
-            && self.needs.iter().all(|name| !find(subject.call.arguments, name).is_empty())
     }
 
     /// Whether the call looks like the tool that was meant, and not another of the same name.

@@ -215,8 +215,7 @@ impl<'a> Gatherer<'a> {
                 unsure: read.unsure,
                 inferred: read.inferred,
                 is_shell: true,
-                is_plain_write: false,
-                effects: Vec::new(),
+                ..Step::default()
             };
             for effect in read.effects {
                 self.add(&mut step, effect.access, effect.target, effect.reach, effect.explained);

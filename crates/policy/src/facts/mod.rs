@@ -9,13 +9,14 @@ mod sql;
 
 use callgate_json::Json;
 pub use callgate_shell::{Access, Class, Invocation, Reach, shown};
+use serde::{Deserialize, Deserializer, Serialize};
 use url::Url;
 
 pub(crate) use self::declaration::{Declaration, Role};
 use self::gather::Gatherer;
 pub use self::sniff::names_secret;
 use crate::name::{composed, fold};
-use crate::{Action, Call, Machine, Risk};
+use crate::{Action, Call, Machine, Match, Risk, Withheld};
 
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
@@ -26,15 +27,17 @@ pub struct Facts {
 
 /// The unit that is judged: the shell reader's kind of step, with its paths resolved. A call gets the
 /// strictest verdict among its steps.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Step {
     pub command: Option<Invocation>,
     pub effects: Vec<Effect>,
     pub class: Class,
     /// Why it cannot be known from the text. It gets at least the `opaque` decision.
-    pub opaque: Option<&'static str>,
+    #[serde(deserialize_with = "some_cause")]
+    pub opaque: Cause,
     /// Why no `allow` rule may match it.
-    pub unsure: Option<&'static str>,
+    #[serde(deserialize_with = "some_cause")]
+    pub unsure: Cause,
     /// It is a guess, or only what another step leads to. It can trigger `deny` and `ask` rules,
     /// but needs no `allow`.
     pub inferred: bool,
@@ -42,9 +45,19 @@ pub struct Step {
     pub is_shell: bool,
     /// It is declared to write files, whatever class an annotation then gave it.
     pub is_plain_write: bool,
+    /// Its place in the call.
+    #[serde(skip)]
+    pub number: usize,
+    /// The selectors that held for it, once it is judged.
+    pub matches: Vec<Match>,
+    /// Nothing, unless it was read from a record.
+    #[serde(skip)]
+    pub withheld: Withheld,
 }
 
-#[derive(Clone, Debug)]
+type Cause = Option<&'static str>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Effect {
     pub access: Access,
     /// A host, or a path with its links resolved.
@@ -56,7 +69,8 @@ pub struct Effect {
     pub explained: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
 pub struct Spelling {
     pub exact: String,
     /// None if folding changes nothing.
@@ -88,6 +102,7 @@ impl Facts {
         if facts.steps.iter().all(|step| step.inferred) {
             facts.steps.insert(0, Step::default());
         }
+        facts.steps.iter_mut().enumerate().for_each(|(number, step)| step.number = number);
         facts
     }
 
@@ -98,6 +113,9 @@ impl Facts {
 }
 
 impl Step {
+    /// Stands for any cause of `opaque` or `unsure` in a step that was read back.
+    pub const AS_RECORDED: &str = "the record says so";
+
     /// The program with its known subcommands, or else the first path or host.
     pub fn target(&self) -> Option<String> {
         let family = |command: &Invocation| {
@@ -145,6 +163,22 @@ impl Spelling {
     pub(crate) fn folded(&self) -> &str {
         self.folded.as_deref().unwrap_or(&self.exact)
     }
+}
+
+impl From<String> for Spelling {
+    fn from(text: String) -> Self {
+        Self::new(text)
+    }
+}
+
+impl From<Spelling> for String {
+    fn from(spelling: Spelling) -> Self {
+        spelling.exact
+    }
+}
+
+fn some_cause<'de, D: Deserializer<'de>>(text: D) -> Result<Cause, D::Error> {
+    Ok(Option::<String>::deserialize(text)?.map(|_| Step::AS_RECORDED))
 }
 
 /// One bit for each folded part of a path. A path that lacks a bit of a pattern's literal parts

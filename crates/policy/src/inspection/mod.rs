@@ -11,6 +11,7 @@ use callgate_json::Json;
 use wildmatch::WildMatch;
 
 pub use self::inbound::Screened;
+pub(crate) use self::outbound::{FORBIDDEN, MASK, SECRET};
 pub use self::redact::redact;
 use crate::selector::{Selector, Stance, Subject};
 use crate::settings::{Mode, Stated};
@@ -37,12 +38,12 @@ pub struct Treatment {
 #[derive(Debug)]
 pub struct Inspection {
     pub(crate) secrets_out: Treatment,
-    pub(crate) secrets_in: Treatment,
-    pub(crate) instructions: Treatment,
+    pub secrets_in: Treatment,
+    pub instructions: Treatment,
     pub changed_tools: Treatment,
-    scanner: Scanner,
-    forbidden: Vec<(Arc<Pattern>, Mode)>,
-    exemptions: Vec<Arc<Exemption>>,
+    pub(crate) scanner: Scanner,
+    pub(crate) forbidden: Vec<(Arc<Pattern>, Mode)>,
+    pub(crate) exemptions: Vec<Arc<Exemption>>,
 }
 
 /// What one file's `[inspect]` adds, apart from its levels.
@@ -145,7 +146,16 @@ impl Inspection {
     }
 
     pub(crate) fn screening(self: &Arc<Self>, subject: &Subject<'_>, steps: &[Step]) -> Screening {
-        let exemptions = self.exemptions.iter().filter(|it| it.selects(subject, steps));
+        self.screening_with(|it| {
+            it.selects(steps, |step| it.selector.test(subject, step, Stance::Permit) == Truth::Yes)
+        })
+    }
+
+    pub(crate) fn screening_with(
+        self: &Arc<Self>,
+        holds: impl Fn(&Exemption) -> bool,
+    ) -> Screening {
+        let exemptions = self.exemptions.iter().filter(|it| holds(it));
         Screening { inspection: self.clone(), exemptions: exemptions.cloned().collect() }
     }
 
@@ -157,14 +167,12 @@ impl Inspection {
 
 impl Exemption {
     /// Every step must surely be selected, except one that only filters the output of another.
-    fn selects(&self, subject: &Subject<'_>, steps: &[Step]) -> bool {
-        let is_selected =
-            |step: &Step| self.selector.test(subject, step, Stance::Permit) == Truth::Yes;
+    pub fn selects(&self, steps: &[Step], is_selected: impl Fn(&Step) -> bool) -> bool {
         let is_filter = |step: &Step| {
             step.class == Class::Read && step.effects.is_empty() && step.unsure.is_none()
         };
         let mut own = steps.iter().filter(|step| !step.inferred);
-        own.clone().any(is_selected) && own.all(|step| is_selected(step) || is_filter(step))
+        own.clone().any(&is_selected) && own.all(|step| is_selected(step) || is_filter(step))
     }
 }
 

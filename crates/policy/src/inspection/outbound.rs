@@ -7,6 +7,10 @@ use crate::layer::Finding;
 use crate::settings::Mode;
 use crate::{Call, Class, Decision, Risk, Ruling};
 
+pub(crate) const SECRET: &str = "secret in arguments";
+pub(crate) const MASK: &str = "mask in arguments";
+pub(crate) const FORBIDDEN: &str = "forbidden pattern";
+
 /// How many secrets are kept to be sought again in paths and hosts, and how long they may be.
 const MAX_KEPT: usize = 64;
 const MAX_KEPT_BYTES: usize = 1024;
@@ -74,17 +78,14 @@ impl Screening {
             let reason = format!("Its arguments hold a secret ({}).", names.join(", "));
             let instead = "Refer to it by a variable or a file's name, and leave its value out.";
             let mode = if treatment.is_enforced { Mode::Enforce } else { Mode::Observe };
-            outbound
-                .findings
-                .push((finding("secret in arguments", decision, reason, instead), mode));
+            outbound.findings.push((finding(SECRET, decision, reason, instead), mode));
         }
         if has_marker {
             let reason = "Its arguments hold a [callgate:…] mark. That is not the real content, and if it were written back it would destroy the real value.";
             let instead = "Leave the mark out. In a file, edit only the lines around it.";
-            outbound.findings.push((
-                finding("mask in arguments", Decision::Deny, reason.to_owned(), instead),
-                mode,
-            ));
+            outbound
+                .findings
+                .push((finding(MASK, Decision::Deny, reason.to_owned(), instead), mode));
             tally(
                 &mut outbound.detections,
                 MARKER,
@@ -96,10 +97,9 @@ impl Screening {
                 "An argument matches a pattern that the policy forbids ({}).",
                 pattern.name
             );
-            outbound.findings.push((
-                finding("forbidden pattern", Decision::Deny, reason, "Leave that text out."),
-                *mode,
-            ));
+            outbound
+                .findings
+                .push((finding(FORBIDDEN, Decision::Deny, reason, "Leave that text out."), *mode));
         }
         outbound
     }

@@ -55,9 +55,10 @@ impl Inspection {
             })
         };
         for step in verdict.steps.iter_mut().map(|verdict| &mut verdict.step) {
-            step.effects
-                .iter_mut()
-                .for_each(|it| it.target = Spelling::new(redact(&it.target.exact)));
+            for effect in &mut step.effects {
+                let names = effect.aliases.iter_mut().chain([&mut effect.target]);
+                names.for_each(|it| *it = Spelling::new(redact(&it.exact)));
+            }
             for command in step.command.iter_mut() {
                 let operands = command.operands.iter_mut().map(|operand| &mut operand.text);
                 let texts = operands

@@ -9,8 +9,17 @@ use super::{
 use crate::layer::{Contents, default_ruling};
 use crate::{Decision, Ruling, Tier};
 
-pub(super) const SETTING_KEYS: &[&str] =
-    &["version", "default", "mode", "include", "opaque", "trust", "durability", "require_tenant"];
+pub(super) const SETTING_KEYS: &[&str] = &[
+    "version",
+    "default",
+    "mode",
+    "include",
+    "opaque",
+    "trust",
+    "durability",
+    "require_tenant",
+    "keep_arguments",
+];
 const TABLE_KEYS: &[&str] = &[
     "rule",
     "override",

@@ -34,6 +34,10 @@ pub trait Sources {
     fn read(&mut self, path: &Path) -> Result<String, String>;
     /// The folder that `~` stands for.
     fn home(&self) -> Option<&Path>;
+    /// A text to use in place of the built-in pack that is opened next.
+    fn pack(&mut self) -> Option<String> {
+        None
+    }
 }
 
 /// For loading a pack, which needs no files.
@@ -79,7 +83,8 @@ impl Loader<'_> {
             let (name, text) = PACKS.iter().find(|(name, _)| *name == pack).ok_or_else(|| {
                 whole_file("there is no such pack".to_owned(), suggest(&pack, &names))
             })?;
-            return Ok(Arc::new(Source::built_in(name, (*text).to_owned())));
+            let text = self.sources.pack().unwrap_or_else(|| (*text).to_owned());
+            return Ok(Arc::new(Source::built_in(name, text)));
         }
         let text = self
             .sources

@@ -41,6 +41,7 @@ pub(super) fn read(
         after: table.list("after", label)?,
         when,
         except: exceptions(table, conditions)?,
+        digest: Default::default(),
     })
 }
 

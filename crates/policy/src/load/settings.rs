@@ -17,6 +17,7 @@ pub(super) fn read(root: &Table<'_>) -> Result<Stated, Diagnostic> {
         })?,
         opaque: root.optional("opaque", file::decision)?,
         require_tenant: root.optional("require_tenant", Field::boolean)?,
+        keep_arguments: root.optional("keep_arguments", Field::duration)?,
         ..Stated::default()
     };
     if let Some(approvals) = root.optional("approvals", Field::table)? {

@@ -7,9 +7,9 @@ use wildmatch::WildMatch;
 
 use super::Stance;
 use super::path::{Anchors, PathPattern};
-use crate::Truth;
 use crate::facts::Spelling;
 use crate::name::{Glob, Name};
+use crate::{Truth, Withheld};
 
 #[derive(Clone, Debug)]
 pub(crate) struct CommandPattern {
@@ -70,6 +70,45 @@ impl CommandPattern {
                     .min()
                     .unwrap_or(Truth::Yes)
             })
+    }
+
+    /// For a recorded command: whether what was kept of it neither rules this out nor settles it.
+    pub fn needs_more_of(
+        &self,
+        command: &Invocation,
+        program: &Name<'_>,
+        withheld: Withheld,
+    ) -> bool {
+        if command.program.is_empty() {
+            return true;
+        }
+        if self.program.test(program) == Truth::No {
+            return false;
+        }
+        let Words { operands, flags } = self.words();
+        let has_hidden_operands = withheld.operands || withheld.leading_operands;
+        let mut known = operands.iter().zip(&command.operands);
+        let needs_operands = match withheld.leading_operands {
+            true => !operands.is_empty(),
+            false if known.any(|((_, glob), it)| glob.test(&Name::new(&it.text)) == Truth::No) => {
+                return false;
+            }
+            false => withheld.operands && operands.len() > command.operands.len(),
+        };
+        let mut needs_flags = false;
+        for flag in flags {
+            let is_given = command.flags.iter().any(|given| given.name == flag.name);
+            let needs_value =
+                flag.value.is_some() && is_given && (withheld.flag_values || has_hidden_operands);
+            if withheld.flags || needs_value {
+                needs_flags = true;
+            } else if test_flag(flag, command) == Truth::No {
+                return false;
+            }
+        }
+        let needs_place =
+            self.place.is_some() && command.path.as_ref().is_some_and(String::is_empty);
+        needs_operands || needs_flags || needs_place
     }
 
     /// Whether every command that `other` matches is matched by this too.
@@ -148,8 +187,7 @@ fn test_flag(wanted: &Flag, command: &Invocation) -> Truth {
             command.operands.iter().any(|operand| operand.may_be_value && operand.text == *wanted),
         )
         .min(Truth::Doubt),
-        (None, Some(value)) if matches!(value.as_str(), "false" | "none" | "0") => Truth::Doubt,
-        (None, _) if is_cancelled() => Truth::Doubt,
+        (None, _) if flag.is_switched_off() || is_cancelled() => Truth::Doubt,
         (None, _) => Truth::Yes,
     };
     Truth::any(command.flags.iter().map(test))

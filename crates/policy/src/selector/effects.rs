@@ -63,6 +63,17 @@ impl EffectKeys {
         }
     }
 
+    /// Whether some path or host could match in the effect's place. `is_lenient` lets any key stand
+    /// for a path whose use is not known.
+    pub fn has_key_for(&self, effect: &Effect, is_lenient: bool) -> bool {
+        match effect.access {
+            Access::Host => !self.hosts.is_empty(),
+            access => self.paths.iter().any(|(key, _)| {
+                *key == access || *key == Access::Any || (is_lenient && access == Access::Any)
+            }),
+        }
+    }
+
     pub fn includes(&self, other: &Self) -> bool {
         let path = |(key, pattern): &(Access, PathPattern)| {
             self.paths

@@ -5,7 +5,7 @@ mod effects;
 mod path;
 mod subject;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub(crate) use self::command::CommandPattern;
 pub(crate) use self::effects::EffectKeys;
@@ -14,7 +14,8 @@ pub(crate) use self::subject::Subject;
 use crate::condition::Condition;
 use crate::facts::Effect;
 use crate::name::{Glob, Name, Width};
-use crate::{Action, Class, Step, Truth};
+use crate::recall::Purpose;
+use crate::{Action, Class, Gap, Invocation, Step, Truth};
 
 /// Every key that is present must hold. An empty list is a key that is absent.
 #[derive(Clone, Debug, Default)]
@@ -33,6 +34,8 @@ pub(crate) struct Selector {
     pub after: Vec<String>,
     pub when: Vec<Arc<Condition>>,
     pub except: Vec<Selector>,
+    /// Of all the above, made on first use.
+    pub digest: OnceLock<u64>,
 }
 
 /// Whether a match would stop a call or let it through. An exception has the opposite stance to
@@ -50,7 +53,7 @@ impl Selector {
         let opposite = if stance == Stance::Permit { Stance::Restrict } else { Stance::Permit };
         let unless_excepted =
             || !Truth::any(self.except.iter().map(|except| except.test(subject, step, opposite)));
-        let covers = |effect| self.effects.covers(effect, &subject.anchors, false);
+        let covers = |effect| self.covers(effect, subject, false);
         let effects = || match stance {
             _ if self.effects.is_empty() => Truth::Yes,
             Stance::Permit => (step.effects.iter().any(|effect| effect.explained)
@@ -63,27 +66,28 @@ impl Selector {
                         self.except.iter().map(|except| except.excuses(subject, step, effect)),
                     )
                 };
-                self.effects.touches(effect, &subject.anchors).and(|| !excused())
+                self.touches(effect, subject).and(|| !excused())
             })),
         };
         let is_excused_by_effect = stance == Stance::Restrict && !self.effects.is_empty();
         self.test_plain(subject, step, stance)
             .and(effects)
-            .and(|| self.test_conditions(subject))
+            .and(|| self.test_conditions(subject, stance))
             .and(|| if is_excused_by_effect { Truth::Yes } else { unless_excepted() })
     }
 
     /// Whether any step matches, or may. An inferred step has no class of its own unless it destroys.
-    pub fn may_select(&self, subject: &Subject<'_>, steps: &[Step]) -> bool {
+    pub fn may_select(&self, subject: &Subject<'_>, steps: &[Step], purpose: Purpose<'_>) -> bool {
         steps.iter().any(|step| {
             (self.class.is_empty() || !step.inferred || step.class == Class::Destructive)
-                && self.test(subject, step, Stance::Restrict) != Truth::No
+                && subject.test(self, step, purpose) != Truth::No
         })
     }
 
     /// With the arguments unknown, all that depends on them is in doubt.
     pub fn test_without_arguments(&self, subject: &Subject<'_>) -> Truth {
-        self.test_names(subject)
+        self.test_request(subject)
+            .and(|| self.test_caller(subject))
             .and(|| if self.reads_arguments() { Truth::Doubt } else { Truth::Yes })
             .and(|| {
                 !Truth::any(self.except.iter().map(|except| except.test_without_arguments(subject)))
@@ -92,11 +96,8 @@ impl Selector {
 
     fn excuses(&self, subject: &Subject<'_>, step: &Step, effect: &Effect) -> Truth {
         self.test_plain(subject, step, Stance::Permit)
-            .and(|| {
-                (self.effects.is_empty() || self.effects.covers(effect, &subject.anchors, true))
-                    .into()
-            })
-            .and(|| self.test_conditions(subject))
+            .and(|| (self.effects.is_empty() || self.covers(effect, subject, true)).into())
+            .and(|| self.test_conditions(subject, Stance::Permit))
             .and(|| {
                 !Truth::any(
                     self.except.iter().map(|except| except.test(subject, step, Stance::Restrict)),
@@ -104,42 +105,89 @@ impl Selector {
             })
     }
 
+    fn touches(&self, effect: &Effect, subject: &Subject<'_>) -> Truth {
+        match subject.memory.as_ref().filter(|_| effect.target.exact.is_empty()) {
+            Some(memory) => {
+                let most = if effect.explained { Truth::Yes } else { Truth::Suspect };
+                let most = most.min(self.effects.has_key_for(effect, true).into());
+                memory.guess(Stance::Restrict, most, gap_of(effect))
+            }
+            None => self.effects.touches(effect, &subject.anchors),
+        }
+    }
+
+    fn covers(&self, effect: &Effect, subject: &Subject<'_>, excuses: bool) -> bool {
+        match subject.memory.as_ref().filter(|_| effect.target.exact.is_empty()) {
+            Some(memory) => {
+                let most = self.effects.has_key_for(effect, excuses).into();
+                memory.guess(Stance::Permit, most, gap_of(effect)) == Truth::Yes
+            }
+            None => self.effects.covers(effect, &subject.anchors, excuses),
+        }
+    }
+
     fn test_plain(&self, subject: &Subject<'_>, step: &Step, stance: Stance) -> Truth {
+        let labels = self.after.iter().map(|label| subject.has_label(label, stance));
         any_of(&self.class, |class| (*class == step.class).into())
-            .and(|| self.after.iter().all(|label| subject.labels.contains(label)).into())
-            .and(|| self.test_names(subject))
+            .and(|| labels.min().unwrap_or(Truth::Yes))
+            .and(|| match subject.memory.as_ref().filter(|it| it.lacks_name()) {
+                Some(memory) if self.names_the_request(subject) => {
+                    memory.guess(stance, Truth::Yes, Gap::Name)
+                }
+                _ => self.test_request(subject),
+            })
+            .and(|| self.test_caller(subject))
             .and(|| match &step.command {
                 _ if self.command.is_empty() => Truth::Yes,
-                Some(command) => {
-                    let program = Name::new(&command.program);
-                    Truth::any(
-                        self.command.iter().map(|pattern| {
-                            pattern.test(command, &program, stance, &subject.anchors)
-                        }),
-                    )
-                }
+                Some(command) => self.test_command(command, subject, step, stance),
                 None => Truth::No,
             })
     }
 
-    fn test_names(&self, subject: &Subject<'_>) -> Truth {
+    fn test_command(
+        &self,
+        command: &Invocation,
+        subject: &Subject<'_>,
+        step: &Step,
+        stance: Stance,
+    ) -> Truth {
+        let program = Name::new(&command.program);
+        Truth::any(self.command.iter().map(|pattern| match &subject.memory {
+            Some(memory) if pattern.needs_more_of(command, &program, step.withheld) => {
+                memory.guess(stance, Truth::Yes, Gap::Words)
+            }
+            _ => pattern.test(command, &program, stance, &subject.anchors),
+        }))
+    }
+
+    fn names_the_request(&self, subject: &Subject<'_>) -> bool {
+        match subject.call.action {
+            Action::Tool(_) => !self.tool.is_empty(),
+            Action::Resource(_) => !self.resource.is_empty(),
+            Action::Prompt(_) => !self.prompt.is_empty(),
+            Action::Method(_) => false,
+        }
+    }
+
+    fn test_request(&self, subject: &Subject<'_>) -> Truth {
         let action = subject.call.action;
         let prompt = matches!(action, Action::Prompt(_)).then_some(&subject.name);
-        any_name(&self.tool, subject.tool())
-            .and(|| any_name(&self.server, Some(&subject.server)))
+        any_name(&self.tool, subject.tool()).and(|| any_name(&self.prompt, prompt)).and(|| {
+            any_of(&self.resource, |glob| {
+                if let Action::Resource(uri) = action { glob.test_uri(uri) } else { Truth::No }
+            })
+        })
+    }
+
+    fn test_caller(&self, subject: &Subject<'_>) -> Truth {
+        any_name(&self.server, Some(&subject.server))
             .and(|| any_name(&self.agent, Some(&subject.agent)))
             .and(|| any_name(&self.role, subject.role.as_ref()))
             .and(|| any_name(&self.tenant, Some(&subject.tenant)))
-            .and(|| any_name(&self.prompt, prompt))
-            .and(|| {
-                any_of(&self.resource, |glob| {
-                    if let Action::Resource(uri) = action { glob.test_uri(uri) } else { Truth::No }
-                })
-            })
     }
 
-    fn test_conditions(&self, subject: &Subject<'_>) -> Truth {
-        any_of(&self.when, |condition| subject.holds(condition))
+    fn test_conditions(&self, subject: &Subject<'_>, stance: Stance) -> Truth {
+        any_of(&self.when, |condition| subject.holds(condition, stance))
     }
 
     pub fn reads_arguments(&self) -> bool {
@@ -193,6 +241,10 @@ impl Selector {
             &self.prompt,
         ]
     }
+}
+
+fn gap_of(effect: &Effect) -> Gap {
+    if effect.explained { Gap::Paths } else { Gap::Guesses }
 }
 
 fn any_of<T>(choices: &[T], test: impl FnMut(&T) -> Truth) -> Truth {

@@ -1,11 +1,14 @@
 //! A call, prepared once for testing against many selectors.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 
 use super::path::Anchors;
+use super::{Selector, Stance};
 use crate::condition::Condition;
 use crate::name::Name;
-use crate::{Action, Call, ConditionResult, Truth};
+use crate::recall::{Memory, Purpose};
+use crate::{Action, Call, ConditionResult, Match, Step, Truth};
 
 pub(crate) struct Subject<'a> {
     pub call: &'a Call<'a>,
@@ -17,10 +20,16 @@ pub(crate) struct Subject<'a> {
     pub(super) tenant: Name<'a>,
     /// Whether the agent acts on another's authority.
     pub is_delegate: bool,
+    /// Its place in the delegation chain.
+    pub link: usize,
     pub labels: Vec<String>,
     pub anchors: Anchors,
     /// Each condition runs once a call, however many steps the call has.
     pub conditions: RefCell<Vec<ConditionResult>>,
+    /// Each with the number of its step.
+    pub matches: RefCell<Vec<(usize, Match)>>,
+    /// Set if the call is known only from its record.
+    pub memory: Option<Rc<Memory>>,
 }
 
 impl<'a> Subject<'a> {
@@ -36,6 +45,9 @@ impl<'a> Subject<'a> {
             labels: call.labels.to_vec(),
             anchors: Anchors::default(),
             conditions: RefCell::default(),
+            link: 0,
+            matches: RefCell::default(),
+            memory: None,
         }
     }
 
@@ -43,7 +55,31 @@ impl<'a> Subject<'a> {
         matches!(self.call.action, Action::Tool(_)).then_some(&self.name)
     }
 
-    pub(super) fn holds(&self, condition: &Condition) -> Truth {
+    /// Notes a match, so that the record can say what the selector gave.
+    pub fn test(&self, selector: &Selector, step: &Step, purpose: Purpose<'_>) -> Truth {
+        if let Some(memory) = &self.memory {
+            return memory.test(selector, self, step, purpose);
+        }
+        let truth = selector.test(self, step, purpose.stance());
+        if truth != Truth::No {
+            let mark = purpose.mark(selector, self.link);
+            self.matches.borrow_mut().push((step.number, Match { mark, truth }));
+        }
+        truth
+    }
+
+    pub(super) fn has_label(&self, label: &String, stance: Stance) -> Truth {
+        match &self.memory {
+            _ if self.labels.contains(label) => Truth::Yes,
+            Some(memory) => memory.may_hold(label, stance),
+            None => Truth::No,
+        }
+    }
+
+    pub(super) fn holds(&self, condition: &Condition, stance: Stance) -> Truth {
+        if let Some(memory) = &self.memory {
+            return memory.holds(condition, self, stance);
+        }
         let mut results = self.conditions.borrow_mut();
         if let Some(known) = results.iter().find(|result| result.source == condition.source) {
             return known.truth();

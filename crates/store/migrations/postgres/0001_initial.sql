@@ -144,6 +144,20 @@ CREATE TABLE policy_texts (
     text   TEXT NOT NULL
 );
 
+CREATE TABLE policy_layers (
+    digest TEXT PRIMARY KEY,
+    layers TEXT NOT NULL
+);
+
+CREATE TABLE kept_arguments (
+    tenant  BIGINT NOT NULL,
+    seq     BIGINT NOT NULL,
+    expires BIGINT NOT NULL,
+    sealed  TEXT NOT NULL,
+    PRIMARY KEY (tenant, seq)
+);
+CREATE INDEX kept_arguments_by_end ON kept_arguments (tenant, expires);
+
 CREATE TABLE good_policies (
     path   TEXT NOT NULL,
     digest TEXT NOT NULL

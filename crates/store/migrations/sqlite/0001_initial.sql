@@ -141,6 +141,22 @@ CREATE TABLE policy_texts (
     text   TEXT NOT NULL
 ) STRICT;
 
+-- The files of each policy that a decision names, by layer. Their texts are in `policy_texts`.
+CREATE TABLE policy_layers (
+    digest TEXT PRIMARY KEY,
+    layers TEXT NOT NULL
+) STRICT;
+
+-- Encrypted, and outside the chain so that they can be erased. `seq` is that of the decision.
+CREATE TABLE kept_arguments (
+    tenant  INTEGER NOT NULL,
+    seq     INTEGER NOT NULL,
+    expires INTEGER NOT NULL,
+    sealed  TEXT NOT NULL,
+    PRIMARY KEY (tenant, seq)
+) STRICT;
+CREATE INDEX kept_arguments_by_end ON kept_arguments (tenant, expires);
+
 -- The last version of each policy file that loaded.
 CREATE TABLE good_policies (
     path   TEXT PRIMARY KEY,

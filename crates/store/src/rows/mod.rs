@@ -3,6 +3,7 @@
 mod counters;
 mod evidence;
 mod grants;
+mod kept;
 mod ledger;
 mod parked;
 mod pins;

@@ -43,6 +43,11 @@ impl Reader<'_> {
         Ok(text.filter(|text: &String| sha256(text.as_bytes()) == digest))
     }
 
+    /// What [`Transaction::keep_policy_layers`] was given.
+    pub fn policy_layers(&self, digest: &str) -> Result<Option<String>, StoreError> {
+        self.db.value("SELECT layers FROM policy_layers WHERE digest = ?", values![digest])
+    }
+
     /// The last version of the file that loaded. Files belong to no tenant.
     pub fn good_policy(&self, path: &str) -> Result<Option<String>, StoreError> {
         let query =
@@ -82,6 +87,14 @@ impl Transaction<'_> {
         let insert = "INSERT INTO policy_texts (digest, text) VALUES (?, ?) ON CONFLICT DO NOTHING";
         self.db.defer(insert, values![digest, text])?;
         Ok(digest)
+    }
+
+    /// Keeps what the policy with this digest is made of, for as long as its texts.
+    pub fn keep_policy_layers(&mut self, digest: &str, layers: &str) -> Result<(), StoreError> {
+        self.db.lock_common_tables()?;
+        let insert =
+            "INSERT INTO policy_layers (digest, layers) VALUES (?, ?) ON CONFLICT DO NOTHING";
+        self.db.defer(insert, values![digest, layers])
     }
 
     pub fn keep_good_policy(&mut self, path: &str, text: &str) -> Result<(), StoreError> {

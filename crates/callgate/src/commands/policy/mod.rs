@@ -2,6 +2,7 @@
 
 mod init;
 mod lint;
+mod replay;
 mod test;
 mod versions;
 
@@ -26,6 +27,8 @@ pub enum Policy {
     Check(Target),
     /// Run the [[test]]s of the policy and of the packs that it uses
     Test(Target),
+    /// List the recorded calls that a policy would have treated differently
+    Replay(replay::Replay),
     /// Check a policy, run its tests, and put it in force on every gateway of the store
     Publish {
         /// It may include built-in packs, but no other files
@@ -68,6 +71,7 @@ impl Policy {
             Self::Init(command) => command.execute(options),
             Self::Check(target) => lint::execute(&target.load(options)?, options),
             Self::Test(target) => test::execute(&target.load(options)?, options),
+            Self::Replay(command) => command.execute(options),
             Self::Publish { file, by } => versions::publish(&file, &by, options),
             Self::Versions { number: None } => versions::list(options),
             Self::Versions { number: Some(number) } => versions::show(number, options),
@@ -87,6 +91,10 @@ impl Target {
             .policy(options.tenant(), &place.project)?;
         Ok(Loaded { config, place, rules })
     }
+}
+
+pub(super) fn calls(count: u64) -> String {
+    format!("{count} call{}", if count == 1 { "" } else { "s" })
 }
 
 fn show(wanted: Option<&str>) -> Result<(), Failure> {

@@ -1,0 +1,97 @@
+//! The arguments that `keep_arguments` keeps.
+
+use callgate_store::{Record, Right, seq_of_id};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::operation::{ADMINS, PEOPLE, id, public, unusable};
+use crate::{Context, Fault, Operation};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GetArguments {
+    /// Of a decision or an approval request.
+    pub id: String,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct EraseArguments {
+    /// Of a decision or an approval request.
+    pub id: Option<String>,
+    /// Erases those of every decision. Give this or `id`.
+    #[serde(default)]
+    pub all: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct KeptArguments {
+    pub decision: String,
+    /// With secrets masked.
+    #[schemars(with = "serde_json::Value")]
+    pub arguments: Box<RawValue>,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Erased {
+    /// The number of decisions.
+    pub erased: u64,
+}
+
+impl Operation for GetArguments {
+    const METHOD: &str = "GET";
+    const PATH: &str = "/v1/ledger/decisions/{id}/arguments";
+    const SUMMARY: &str = "Get the masked arguments of a decision, if they are kept";
+    const RIGHTS: &[Right] = PEOPLE;
+    const NEEDS_GATE: bool = true;
+    type Outcome = KeptArguments;
+
+    fn perform(self, context: &Context<'_>) -> Result<KeptArguments, Fault> {
+        let decision = decision_id(&self.id);
+        let kept = context.gate()?.0.kept_arguments(&context.who.tenant, &decision)?;
+        let arguments = kept.and_then(|text| RawValue::from_string(text).ok()).ok_or_else(|| {
+            Fault::not_found(format!(
+                "no arguments are kept for {decision}; `keep_arguments` in the policy keeps those of later calls"
+            ))
+        })?;
+        Ok(KeptArguments { decision, arguments })
+    }
+}
+
+impl Operation for EraseArguments {
+    const METHOD: &str = "POST";
+    const PATH: &str = "/v1/arguments/erase";
+    const SUMMARY: &str = "Erase the kept arguments of one decision, or of all";
+    const RIGHTS: &[Right] = ADMINS;
+    type Outcome = Erased;
+
+    fn perform(self, context: &Context<'_>) -> Result<Erased, Fault> {
+        let decision = match (self.id, self.all) {
+            (Some(id), false) => {
+                Some(super::story::decision(context, &decision_id(&id))?.text("id").into_owned())
+            }
+            (None, true) => None,
+            _ => return Err(unusable("id", "give either it or `all`")),
+        };
+        let (first, last) =
+            decision.as_deref().and_then(seq_of_id).map_or((1, u64::MAX), |it| (it, it));
+        let erased = context.amend(|store| {
+            let count = store.erase_arguments(first, last)?;
+            if count > 0 {
+                let record = context.by.sign(Record::new("erasure")).with("count", count);
+                store.append(record.maybe("decision", decision.as_ref()))?;
+            }
+            Ok(count)
+        })?;
+        Ok(Erased { erased: erased.unwrap_or(0) })
+    }
+}
+
+public!(KeptArguments, Erased);
+
+/// A request has the id of the decision that opened it, but for the first letter.
+fn decision_id(text: &str) -> String {
+    let id = id(text);
+    id.strip_prefix('a').map_or_else(|| id.clone(), |rest| format!("d{rest}"))
+}

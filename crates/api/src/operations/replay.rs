@@ -1,0 +1,83 @@
+//! Policy from history: tries a policy on the recorded calls.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use callgate_gate::load_candidate;
+pub use callgate_gate::replay::{Change, ChangeKind, Replayed, Target};
+use callgate_policy::{Layer, Tier};
+use callgate_store::{Right, StoreError};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::operation::{ADMINS, public, unusable};
+use crate::{Context, Fault, Operation, Since};
+
+/// The whole ledger may be read.
+const PATIENCE: Duration = Duration::from_secs(600);
+const MAX_EXAMPLES: usize = 100_000;
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Replay {
+    /// A policy to take the place of the user's layer, as TOML. The default is the one in force.
+    pub text: Option<String>,
+    /// The texts of the files that it includes, in the order of reading. Without them, it may include
+    /// built-in packs, and files that the policy in force includes.
+    #[serde(default)]
+    pub includes: Vec<String>,
+    /// The default is the start of the ledger.
+    pub since: Option<Since>,
+    /// How many decisions each group names. The default is 3, and the most 100,000.
+    pub examples: Option<usize>,
+}
+
+impl Operation for Replay {
+    const METHOD: &str = "POST";
+    const PATH: &str = "/v1/policy/replay";
+    const SUMMARY: &str = "List the recorded calls that a policy would have treated differently";
+    const RIGHTS: &[Right] = ADMINS;
+    const NEEDS_GATE: bool = true;
+    const PATIENCE: Duration = PATIENCE;
+    type Outcome = Replayed;
+
+    fn perform(self, context: &Context<'_>) -> Result<Replayed, Fault> {
+        let in_force = user_layer(context)?;
+        let candidate = match self.text {
+            None if self.includes.is_empty() => in_force,
+            None => return Err(unusable("includes", "there is no `text` that includes them")),
+            Some(text) => {
+                load_candidate([text].into_iter().chain(self.includes).collect(), &in_force)
+                    .map(Arc::new)
+                    .map_err(|mistake| Fault::new(400, "invalid_policy", mistake))?
+            }
+        };
+        let (first, examples) = (first(context, self.since)?, self.examples.unwrap_or(3));
+        Ok(context.gate()?.0.replay(
+            &context.who.tenant,
+            candidate,
+            first,
+            examples.min(MAX_EXAMPLES),
+        )?)
+    }
+}
+
+public!(Replayed);
+
+fn user_layer(context: &Context<'_>) -> Result<Arc<Layer>, Fault> {
+    let (gate, project) = context.gate()?;
+    let policy =
+        gate.policy(&context.who.tenant, project).map_err(callgate_gate::GateError::from)?;
+    let layer = policy.layers().find(|layer| layer.tier() == Tier::User).cloned();
+    layer.ok_or_else(|| Fault::new(500, "internal", "the policy has no user's layer"))
+}
+
+/// The number of the first record to read.
+fn first(context: &Context<'_>, since: Option<Since>) -> Result<u64, Fault> {
+    let (store, tenant) = (context.gate()?.0.store(), &context.who.tenant);
+    let Some(since) = since else { return Ok(1) };
+    match context.read(|store| Ok(store.now())) {
+        Err(StoreError::Missing(_)) => Ok(1),
+        now => Ok(store.first_seq_since(tenant, since.at(now?))?),
+    }
+}

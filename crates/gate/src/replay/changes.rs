@@ -1,0 +1,250 @@
+//! Gathers the calls that a candidate would treat differently into a few groups.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use callgate_policy::{Comparison, Decision, Doubt, Gap, Opinion, Policy};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::recorded::Recorded;
+
+/// Of the different calls that a group counts one by one, and of those that it shows.
+const MAX_COUNTED: usize = 256;
+const MAX_SHOWN: usize = 5;
+
+/// What a candidate policy makes of the recorded calls.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Replayed {
+    /// A held call counts once with its retries.
+    pub calls: u64,
+    pub loosened: u64,
+    pub tightened: u64,
+    pub undetermined: u64,
+    /// The time of the first call.
+    pub since: Option<String>,
+    /// Loosened, tightened and undetermined, in that order.
+    pub changes: Vec<Change>,
+    /// What the figures leave out.
+    pub notes: Vec<String>,
+}
+
+/// Calls that change alike, by the same rules.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "ReplayedChange")]
+pub struct Change {
+    pub kind: ChangeKind,
+    /// allow, ask or deny.
+    pub from: String,
+    /// The decision or, if some fact is lacking, the mildest and the strictest that it may be.
+    pub to: Vec<String>,
+    pub from_rule: String,
+    /// The one that decides, or that lacks a fact.
+    pub rule: String,
+    /// What is lacking.
+    pub cause: Option<String>,
+    pub calls: u64,
+    /// The commonest.
+    pub targets: Vec<Target>,
+    /// Ids of decisions.
+    pub examples: Vec<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "ReplayedTarget")]
+pub struct Target {
+    pub server: String,
+    pub tool: String,
+    pub target: Option<String>,
+    pub calls: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ChangeKind {
+    Loosened,
+    Tightened,
+    Undetermined,
+}
+
+/// The mildest and the strictest that may become of a call, each with its rule.
+pub(super) struct Range {
+    ends: [(Decision, String); 2],
+    doubt: Option<Doubt>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    kind: ChangeKind,
+    from: Reverse<Decision>,
+    to: [Decision; 2],
+    from_rule: String,
+    rule: String,
+    gap: Option<Gap>,
+}
+
+#[derive(Default)]
+struct Group {
+    calls: u64,
+    targets: BTreeMap<(String, String, Option<String>), u64>,
+    examples: Vec<String>,
+}
+
+#[derive(Default)]
+pub(super) struct Changes {
+    /// How many ids a group keeps.
+    examples: usize,
+    totals: Replayed,
+    groups: BTreeMap<Key, Group>,
+    /// The digests of the policies whose differences are among the notes.
+    compared: BTreeSet<String>,
+    notes: BTreeSet<&'static str>,
+}
+
+impl Range {
+    pub fn of(opinion: &Opinion) -> Self {
+        let ends = [&opinion.mildest, &opinion.strictest];
+        Self {
+            ends: ends.map(|it| (it.decision, it.ruling.name.clone())),
+            doubt: opinion.doubt.clone(),
+        }
+    }
+
+    pub fn open(gap: Gap) -> Self {
+        let ends = [Decision::Allow, Decision::Deny].map(|it| (it, String::new()));
+        Self { ends, doubt: Some(Doubt { rule: "policy".to_owned(), gap }) }
+    }
+
+    pub fn decisions(&self) -> [Decision; 2] {
+        self.ends.each_ref().map(|(decision, _)| *decision)
+    }
+
+    /// Adds another objection. `doubt` says why its ends differ, if they do.
+    pub fn raise(&mut self, decisions: [Decision; 2], rule: &str, doubt: Option<Doubt>) {
+        let ([least, most], [_, strictest]) = (decisions, self.decisions());
+        if least < most && most > strictest {
+            self.doubt = doubt;
+        }
+        for (end, decision) in self.ends.iter_mut().zip(decisions).filter(|(end, it)| end.0 < *it) {
+            *end = (decision, rule.to_owned());
+        }
+    }
+}
+
+impl Changes {
+    pub fn with_examples(examples: usize) -> Self {
+        Self { examples, ..Self::default() }
+    }
+
+    pub fn count(&mut self, record: &Recorded<'_>, is_new: bool) {
+        self.totals.calls += u64::from(is_new);
+        self.totals.since.get_or_insert_with(|| format!("{:.3}", record.ts));
+    }
+
+    pub fn calls(&self) -> u64 {
+        self.totals.calls
+    }
+
+    /// Notes the differences that depend on results, and so cannot be replayed.
+    pub fn compare(&mut self, record: &Recorded<'_>, comparison: &Comparison) {
+        let digest = record.policy.unwrap_or_default();
+        if self.compared.contains(digest) {
+            return;
+        }
+        self.compared.insert(digest.to_owned());
+        let differs =
+            |part: fn(&Policy) -> String| part(comparison.then()) != part(comparison.now());
+        let notes = [
+            (
+                differs(|it| format!("{:?}", it.workflows().collect::<Vec<_>>())),
+                "Its workflows differ. Calls are taken to meet the workflows that they met.",
+            ),
+            (
+                differs(|it| format!("{:?}", it.settings().breaker)),
+                "Its breaker differs. Sessions are taken to pause when they did.",
+            ),
+            (
+                differs(|it| {
+                    let it = it.inspection();
+                    format!("{:?}", [it.secrets_in, it.instructions].map(|it| it.level))
+                }),
+                "It inspects results differently. Results were not kept, so they are taken as they were.",
+            ),
+            (
+                comparison.only_observes(),
+                "Where both policies only observe, what each would have done is compared.",
+            ),
+        ];
+        self.notes.extend(notes.into_iter().filter_map(|(holds, note)| holds.then_some(note)));
+    }
+
+    pub fn add(
+        &mut self,
+        record: &Recorded<'_>,
+        (from, from_rule): (Decision, &str),
+        range: &Range,
+    ) {
+        let (to @ [least, most], [(_, mild_rule), (_, strict_rule)]) =
+            (range.decisions(), &range.ends);
+        let doubt = range.doubt.as_ref().filter(|_| least < most);
+        let (kind, rule, total) = match &mut self.totals {
+            totals if most < from => (ChangeKind::Loosened, strict_rule, &mut totals.loosened),
+            totals if least > from => (ChangeKind::Tightened, mild_rule, &mut totals.tightened),
+            _ if least == most => return,
+            totals => {
+                let rule = doubt.map_or(strict_rule, |doubt| &doubt.rule);
+                (ChangeKind::Undetermined, rule, &mut totals.undetermined)
+            }
+        };
+        *total += 1;
+        let (from_rule, rule, gap) = (from_rule.to_owned(), rule.clone(), doubt.map(|it| it.gap));
+        let key = Key { kind, from: Reverse(from), to, from_rule, rule, gap };
+        let group = self.groups.entry(key).or_default();
+        group.calls += 1;
+        let tool = record.tool.clone().unwrap_or_default();
+        let target = (record.server.to_string(), tool, record.target.clone());
+        if group.targets.len() < MAX_COUNTED || group.targets.contains_key(&target) {
+            *group.targets.entry(target).or_default() += 1;
+        }
+        group.examples.extend((group.examples.len() < self.examples).then(|| record.id.to_owned()));
+    }
+
+    pub fn finish(self, unreadable: u64) -> Replayed {
+        let mut groups: Vec<(Key, Group)> = self.groups.into_iter().collect();
+        // A denial that becomes an allow matters most, however rare.
+        let leap =
+            |key: &Key| (key.from.0 as u8).abs_diff(key.to.first().map_or(0, |it| *it as u8));
+        groups.sort_by_key(|(key, group)| (key.kind, Reverse(leap(key)), Reverse(group.calls)));
+        let mut notes: Vec<String> = self.notes.into_iter().map(str::to_owned).collect();
+        notes.extend((unreadable > 0).then(|| {
+            format!("{unreadable} records cannot be read, and count as undetermined. Run `callgate audit verify`.")
+        }));
+        let undetermined = self.totals.undetermined + unreadable;
+        Replayed {
+            changes: groups.into_iter().map(change).collect(),
+            notes,
+            undetermined,
+            ..self.totals
+        }
+    }
+}
+
+fn change((key, group): (Key, Group)) -> Change {
+    let target = |((server, tool, target), calls)| Target { server, tool, target, calls };
+    let mut targets: Vec<Target> = group.targets.into_iter().map(target).collect();
+    targets.sort_by_key(|it| Reverse(it.calls));
+    targets.truncate(MAX_SHOWN);
+    let [least, most] = key.to;
+    let possible = [least].into_iter().chain((least < most).then_some(most));
+    Change {
+        kind: key.kind,
+        from: key.from.0.as_str().to_owned(),
+        to: possible.map(|it| it.as_str().to_owned()).collect(),
+        from_rule: key.from_rule,
+        rule: key.rule,
+        cause: key.gap.map(|gap| gap.to_string()),
+        calls: group.calls,
+        targets,
+        examples: group.examples,
+    }
+}

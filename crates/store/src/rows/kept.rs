@@ -1,0 +1,63 @@
+//! The arguments that `keep_arguments` keeps. The gate has encrypted them.
+
+use std::time::Duration;
+
+use super::{Reader, Transaction};
+use crate::StoreError;
+use crate::sql::values;
+
+/// How many expired rows one sweep erases, so that it holds no call up for long.
+const SWEPT: i64 = 2048;
+
+impl Reader<'_> {
+    /// Those of the decision with this number, unless they have expired.
+    pub fn kept_arguments(&self, seq: u64) -> Result<Option<String>, StoreError> {
+        let query =
+            "SELECT sealed FROM kept_arguments WHERE tenant = ? AND seq = ? AND expires + 0 > ?";
+        self.db.value(query, values![self.tenant, seq, self.now])
+    }
+
+    /// The number of the oldest decision that has any.
+    pub fn first_kept(&self) -> Result<Option<u64>, StoreError> {
+        let query = "SELECT seq FROM kept_arguments WHERE tenant = ? ORDER BY seq LIMIT 1";
+        self.db.value(query, values![self.tenant])
+    }
+
+    pub(crate) fn has_overdue_arguments(&self) -> Result<bool, StoreError> {
+        let query = "SELECT seq FROM kept_arguments WHERE tenant = ? AND expires <= ? LIMIT 1";
+        Ok(self.db.value::<u64>(query, values![self.tenant, self.now])?.is_some())
+    }
+}
+
+impl Transaction<'_> {
+    pub fn keep_arguments(
+        &mut self,
+        seq: u64,
+        life: Duration,
+        sealed: &str,
+    ) -> Result<(), StoreError> {
+        let insert =
+            "INSERT INTO kept_arguments (tenant, seq, expires, sealed) VALUES (?, ?, ?, ?)";
+        self.db.defer(insert, values![self.tenant, seq, self.after(life), sealed])?;
+        // Where only hooks run, nothing sweeps on a timer.
+        if fastrand::u8(..64) == 0 { self.erase_overdue_arguments() } else { Ok(()) }
+    }
+
+    /// Erases those of the decisions numbered `first` to `last`, and says how many there were.
+    pub fn erase_arguments(&mut self, first: u64, last: u64) -> Result<u64, StoreError> {
+        let count = "SELECT count(*) FROM kept_arguments WHERE tenant = ? AND seq BETWEEN ? AND ?";
+        let count = self.db.value(count, values![self.tenant, first, last])?.unwrap_or(0);
+        let delete = "DELETE FROM kept_arguments WHERE tenant = ? AND seq BETWEEN ? AND ?";
+        self.db.defer(delete, values![self.tenant, first, last])?;
+        self.erased |= count > 0;
+        Ok(count)
+    }
+
+    pub(crate) fn erase_overdue_arguments(&mut self) -> Result<(), StoreError> {
+        self.db.defer(
+            "DELETE FROM kept_arguments WHERE tenant = ?1 AND seq IN (
+                SELECT seq FROM kept_arguments WHERE tenant = ?1 AND expires <= ?2 ORDER BY expires LIMIT ?3)",
+            values![self.tenant, self.now, SWEPT],
+        )
+    }
+}
