@@ -22,8 +22,8 @@ pub use openapi::{Described, openapi};
 pub use operation::{Operation, Outcome, life};
 pub use operations::keys::key_holder;
 pub use operations::{
-    approvals, arguments, evidence, grants, keys, ledger, pins, policies, replay, report, search, sessions, story,
-    workflows,
+    approvals, arguments, evidence, grants, keys, ledger, pins, policies, replay, report, search,
+    sessions, story, workflows,
 };
 pub use route::{Route, routes};
 pub use since::Since;

@@ -5,8 +5,8 @@ use callgate_policy::Project;
 use callgate_store::Right;
 
 use crate::operations::{
-    approvals, arguments, evidence, grants, keys, ledger, pins, policies, replay, report, search, sessions, story,
-    workflows,
+    approvals, arguments, evidence, grants, keys, ledger, pins, policies, replay, report, search,
+    sessions, story, workflows,
 };
 use crate::{Context, Described, Fault, Input, Operation, Outcome, Principal, wire};
 
@@ -56,6 +56,7 @@ pub fn routes() -> &'static [Route] {
         Route::of::<policies::GetVersion>(),
         Route::of::<policies::Publish>(),
         Route::of::<replay::Replay>(),
+        Route::of::<replay::Learn>(),
         Route::of::<arguments::GetArguments>(),
         Route::of::<arguments::EraseArguments>(),
         Route::of::<keys::ListKeys>(),

@@ -12,6 +12,7 @@ mod index;
 mod inspection;
 mod label;
 mod layer;
+mod learn;
 mod limit;
 mod links;
 mod lint;
@@ -29,6 +30,7 @@ mod settings;
 mod truth;
 mod verdict;
 mod workflow;
+mod written;
 
 pub use amount::Amount;
 pub use call::{Abroad, Action, Call, Caller, DEFAULT_TENANT, is_trace_id};
@@ -41,6 +43,7 @@ pub use identity::{Link, same_name};
 pub use inspection::{Detection, Inspection, Level, Screened, Screening, Treatment, redact};
 pub use label::UNTRUSTED;
 pub use layer::{Layer, Tier};
+pub use learn::{Learned, Lesson};
 pub use limit::{Charge, Per, Unit};
 pub use lint::KnownTool;
 pub use load::{
@@ -59,3 +62,4 @@ pub use settings::{Breaker, Durability, Settings, Wait};
 pub use truth::Truth;
 pub use verdict::{Ask, ConditionResult, StepVerdict, Verdict};
 pub use workflow::{Stage, Workflow};
+pub use written::SelectorText;

@@ -90,6 +90,8 @@ fn idle_terms(rule: &Rule) -> Option<(String, String)> {
 }
 
 fn bare_folder(rule: &Rule, anchors: &Anchors, machine: &Machine<'_>) -> Option<(String, String)> {
+    // An `allow` for one class, as `policy learn` writes it, may be about listing just that folder.
+    (rule.ruling.decision != Decision::Allow || rule.selector.class.is_empty()).then_some(())?;
     let patterns = rule
         .selector
         .effects

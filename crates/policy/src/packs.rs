@@ -80,14 +80,15 @@ pub(crate) fn shipped_declarations(subject: &Subject<'_>) -> Vec<&'static Declar
     };
     let own = if subject.call.server == BUILT_IN { fitting(&OF_AGENTS) } else { Vec::new() };
     // The pack names every tool exactly, so for most tools it need not even be parsed.
-    let is_named = |tool: &str| {
-        memchr::memmem::find(TOOLS.as_bytes(), format!("\"{tool}\"").as_bytes()).is_some()
-    };
-    if own.is_empty() && subject.tool().is_some_and(|tool| is_named(&tool.folded)) {
+    if own.is_empty() && subject.tool().is_some_and(|tool| names_tool(&tool.folded)) {
         fitting(&OF_SERVERS)
     } else {
         own
     }
+}
+
+pub(crate) fn names_tool(folded: &str) -> bool {
+    memchr::memmem::find(TOOLS.as_bytes(), format!("\"{folded}\"").as_bytes()).is_some()
 }
 
 fn load(pack: &str) -> Option<Layer> {

@@ -1,15 +1,15 @@
 //! One file a subject.
 
 pub mod approvals;
-pub mod evidence;
 pub mod arguments;
+pub mod evidence;
 pub mod grants;
 pub mod keys;
 pub mod ledger;
 pub mod pins;
 pub mod policies;
-pub mod report;
 pub mod replay;
+pub mod report;
 pub mod search;
 pub mod sessions;
 pub mod story;

@@ -1,11 +1,11 @@
-//! Policy from history: tries a policy on the recorded calls.
+//! Policy from history: tries a policy on the recorded calls, or derives one from them.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use callgate_gate::load_candidate;
 pub use callgate_gate::replay::{Change, ChangeKind, Replayed, Target};
-use callgate_policy::{Layer, Tier};
+use callgate_policy::{Layer, Learned, Tier};
 use callgate_store::{Right, StoreError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -30,6 +30,23 @@ pub struct Replay {
     pub since: Option<Since>,
     /// How many decisions each group names. The default is 3, and the most 100,000.
     pub examples: Option<usize>,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Learn {
+    /// The default is the start of the ledger.
+    pub since: Option<Since>,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct LearnedPolicy {
+    /// As TOML.
+    pub text: String,
+    /// How many calls it was learned from.
+    pub calls: u64,
+    /// How many others ran.
+    pub left_out: u64,
 }
 
 impl Operation for Replay {
@@ -62,7 +79,24 @@ impl Operation for Replay {
     }
 }
 
-public!(Replayed);
+impl Operation for Learn {
+    const METHOD: &str = "GET";
+    const PATH: &str = "/v1/policy/learned";
+    const SUMMARY: &str = "Derive a policy that allows the calls that ran, and asks about the rest";
+    const RIGHTS: &[Right] = ADMINS;
+    const NEEDS_GATE: bool = true;
+    const PATIENCE: Duration = PATIENCE;
+    type Outcome = LearnedPolicy;
+
+    fn perform(self, context: &Context<'_>) -> Result<LearnedPolicy, Fault> {
+        let (in_force, first) = (user_layer(context)?, first(context, self.since)?);
+        let Learned { text, calls, left_out } =
+            context.gate()?.0.learn(&context.who.tenant, in_force, first)?;
+        Ok(LearnedPolicy { text, calls, left_out })
+    }
+}
+
+public!(Replayed, LearnedPolicy);
 
 fn user_layer(context: &Context<'_>) -> Result<Arc<Layer>, Fault> {
     let (gate, project) = context.gate()?;

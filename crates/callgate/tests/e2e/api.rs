@@ -40,6 +40,7 @@ GET /v1/ledger/report approver admin
 GET /v1/ledger/decisions/{id}/arguments approver admin
 POST /v1/arguments/erase admin
 POST /v1/policy/replay admin
+GET /v1/policy/learned admin
 POST /v1/labels/clear admin
 POST /v1/workflows/start admin
 POST /v1/workflows/stop admin

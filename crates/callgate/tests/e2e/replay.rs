@@ -236,6 +236,18 @@ fn kept_arguments_settle_conditions_are_unreadable_in_the_store_and_can_be_erase
 }
 
 #[test]
+fn pruning_takes_the_arguments_along_and_leaves_the_rest_replayable() {
+    let world = World::new(&format!("keep_arguments = '30d'\n{MIXED}"));
+    for _ in 0..2 {
+        world.hook(&ToolUse::mcp("claude-code", "wipe", json!({})));
+    }
+    let (before, archive) = (text(&world.records("decision")[1]["ts"]), world.path("old.jsonl"));
+    world.json(&["audit", "prune", "--before", &before, "--archive", archive.to_str().unwrap()]);
+    assert_eq!(replay(&world, ALLOW, &[]), ["1 deny>allow default"]);
+    assert_eq!(world.json(&["arguments", "erase", "--all"])[0]["erased"], 1);
+}
+
+#[test]
 fn a_project_cannot_have_arguments_kept() {
     let world = World::new(ALLOW);
     world.write("project/.callgate/policy.toml", "keep_arguments = '30d'");
@@ -262,6 +274,8 @@ fn a_gateway_replays_what_it_is_sent_and_reads_no_file_for_it() {
         laptop.json(&[&["policy", "replay"], &through[..]].concat())[0]["changes"],
         json!([])
     );
+    let learned = laptop.run(&[&["policy", "learn"], &through[..]].concat());
+    assert_says(&learned.out, &["default = \"ask\""]);
 
     let text = format!("include = [{:?}]", office.write("other.toml", ALLOW));
     let (headers, body) =

@@ -49,10 +49,11 @@ pub(super) fn scan(
     mut first: u64,
     mut visit: impl FnMut(&Recorded<'_>) -> Result<(), GateError>,
 ) -> Result<u64, GateError> {
-    let last = match gate.store.read(tenant) {
-        Err(StoreError::Missing(_)) => 0,
-        store => store?.last_seq()?,
+    let (oldest, last) = match gate.store.read(tenant) {
+        Err(StoreError::Missing(_)) => return Ok(0),
+        store => store?.stored_seqs()?.into_inner(),
     };
+    first = first.max(oldest);
     let (mut page, mut unreadable) = (Vec::new(), 0);
     while first <= last {
         let end = last.min(first + PAGE - 1);

@@ -4,6 +4,7 @@ mod allowances;
 mod changes;
 mod history;
 mod labels;
+mod learning;
 mod recorded;
 mod simulation;
 

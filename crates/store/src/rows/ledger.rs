@@ -26,7 +26,7 @@ impl Reader<'_> {
     }
 
     /// From the oldest record that is stored to the newest.
-    pub(crate) fn stored_seqs(&self) -> Result<RangeInclusive<u64>, StoreError> {
+    pub fn stored_seqs(&self) -> Result<RangeInclusive<u64>, StoreError> {
         let last = self.last_seq()?;
         let first = self.db.value(
             "SELECT position FROM ledger WHERE position BETWEEN ? AND ? ORDER BY position LIMIT 1",
@@ -110,6 +110,7 @@ impl Transaction<'_> {
     pub(crate) fn erase_records(&mut self, last: u64) -> Result<(), StoreError> {
         let delete = "DELETE FROM ledger WHERE position BETWEEN ? AND ?";
         self.db.defer(delete, values![self.position(1), self.position(last)])?;
+        self.erase_arguments(1, last)?;
         let delete = "DELETE FROM summaries WHERE tenant = ? AND block <= ?";
         self.db.defer(delete, values![self.tenant, block_of(last)])
     }

@@ -1,6 +1,7 @@
 //! `callgate policy`
 
 mod init;
+mod learn;
 mod lint;
 mod replay;
 mod test;
@@ -29,6 +30,8 @@ pub enum Policy {
     Test(Target),
     /// List the recorded calls that a policy would have treated differently
     Replay(replay::Replay),
+    /// Print a policy that allows the calls that ran, and asks about the rest
+    Learn(learn::Learn),
     /// Check a policy, run its tests, and put it in force on every gateway of the store
     Publish {
         /// It may include built-in packs, but no other files
@@ -72,6 +75,7 @@ impl Policy {
             Self::Check(target) => lint::execute(&target.load(options)?, options),
             Self::Test(target) => test::execute(&target.load(options)?, options),
             Self::Replay(command) => command.execute(options),
+            Self::Learn(command) => command.execute(options),
             Self::Publish { file, by } => versions::publish(&file, &by, options),
             Self::Versions { number: None } => versions::list(options),
             Self::Versions { number: Some(number) } => versions::show(number, options),
