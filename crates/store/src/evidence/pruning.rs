@@ -1,5 +1,8 @@
 //! Removes the oldest records, and leaves on the record what is needed to verify the rest.
 
+use std::thread;
+use std::time::Duration;
+
 use super::signing::public_key;
 use super::tree::{Node, Span, digest};
 use super::{Checkpoint, EvidenceError, Fault, Signer};
@@ -7,6 +10,8 @@ use crate::{Person, Record, Store, StoreError};
 
 /// How many records are deleted under one hold of the write lock.
 const BATCH: u64 = 1000;
+/// The locks are not fair, so without a pause the next batch would get ahead of a waiting call.
+const BREATH: Duration = Duration::from_millis(1);
 
 impl Store {
     /// Declares the records up to `through` pruned, if a checkpoint shows the last of them to have that
@@ -55,6 +60,7 @@ impl Store {
                 store.erased = end == last;
                 store.erase_records(end)
             })?;
+            thread::sleep(BREATH);
         }
         Ok(last < through)
     }

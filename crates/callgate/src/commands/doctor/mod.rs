@@ -72,6 +72,13 @@ impl Doctor {
             terminal::warn(&format!("the ledger cannot be read: {failure}"));
             Vec::new()
         });
+        // Nobody sees the warning of a hook that cannot sign.
+        if let Ok(Some(alarm)) = options.look(|store| Ok(store.standing()?.alarm)) {
+            let cause = alarm.verdict.message.unwrap_or_default();
+            terminal::warn(&format!(
+                "the ledger is no longer signed: {cause}; see `callgate audit verify`"
+            ));
+        }
         let (mut out, mut is_sound) = (terminal::out(), !clients.is_empty());
         for client in clients.iter().copied() {
             let own = client.user_files(&folders).into_iter().map(|file| (file, ""));

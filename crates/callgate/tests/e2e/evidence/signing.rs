@@ -109,7 +109,7 @@ fn hooks_sign_now_and_then_and_wait_for_no_webhook() {
     world.hook_with(&["claude-code"], r#"{"hook_event_name":"SessionStart","source":"clear"}"#);
     // The hook has ended, and the post still waits for its answer.
     let visit = web.gets("POST");
-    assert!(!visit.is_abandoned());
+    assert!(visit.is_awaited());
     assert_eq!([&visit.json()["size"], &signed()], [5, 5]);
     visit.end(200);
 }

@@ -60,6 +60,10 @@ fn wiping_the_stores_own_checkpoint_hides_nothing_and_later_calls_are_not_signed
         (0..4).for_each(|_| assert_eq!(proxy.outcome("echo", json!({})), "ran"));
         assert_says(&proxy.finish().err, &["nothing is signed", "rewritten"]);
         assert_eq!(ledger.verify(&[]), "rewritten");
+        assert_says(
+            &ledger.world.run(&["doctor", "--store", &ledger.store]).err,
+            &["no longer signed"],
+        );
         let status = ledger.status();
         assert_eq!([&status["kept"], &status["checkpoint"]], [&signed, &Value::Null]);
         assert_eq!([&status["alarm"]["fault"], &status["verified"]["fault"]], ["rewritten"; 2]);

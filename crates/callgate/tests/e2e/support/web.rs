@@ -112,6 +112,14 @@ impl Visit {
         self.end_with(200, result(id, value));
     }
 
+    /// Whether the client still waits for the response.
+    pub fn is_awaited(&self) -> bool {
+        self.stream.set_nonblocking(true).unwrap();
+        let is_open = self.stream.peek(&mut [0]).is_err();
+        self.stream.set_nonblocking(false).unwrap();
+        is_open
+    }
+
     /// Waits for the client to close the connection.
     pub fn is_abandoned(&self) -> bool {
         matches!((&self.stream).read(&mut [0]), Ok(0))
