@@ -59,7 +59,9 @@ pub(crate) fn router(app: Arc<App>) -> Router {
             move |Asked { gate, identity, head, path, body, .. }| {
                 let is_internal = head.headers.get(ACCEPT).is_some_and(|accept| accept == INTERNAL);
                 let query = head.uri.query().unwrap_or_default();
-                route.serve(gate, &identity.who, Input { path, query, body: &body, is_internal })
+                let input = Input { path, query, body: &body, is_internal };
+                // Reading a ledger or posting a checkpoint takes far longer than a decision does.
+                tokio::task::block_in_place(|| route.serve(gate, &identity.who, input))
             },
         ));
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use callgate_gate::{ClientReply, Handover, Status};
 use callgate_policy::Caller;
-use callgate_store::{Order, Person, WorkflowRun};
+use callgate_store::{Checkpoint, Order, Person, WorkflowRun};
 
 use crate::rig::{Database, Rig, on_both_stores, outcome};
 
@@ -131,7 +131,17 @@ fn a_call_is_held_only_for_ten_seconds_after_an_inbox_checked_in(database: &Data
     assert_eq!(hold(&rig), 0);
 }
 
+fn a_call_signs_nothing_and_upkeep_signs_all(database: &Database) {
+    let rig = Rig::new(database, "");
+    let standing = || rig.store.read("local").unwrap().standing().unwrap();
+    assert_eq!(try_tool(&rig, "read"), "allowed");
+    assert_eq!(standing().checkpoint, None);
+    rig.gates[1].tidy("local", None);
+    assert_eq!(Checkpoint::parse(&standing().checkpoint.unwrap()).unwrap().size, standing().last);
+}
+
 on_both_stores!(
+    a_call_signs_nothing_and_upkeep_signs_all,
     a_workflow_ends_when_idle_but_not_while_paused_or_refusing,
     a_run_outlasts_its_sessions_and_a_session_stands_in_for_a_missing_run,
     a_clock_that_is_set_back_frees_nothing,

@@ -104,6 +104,9 @@ impl fmt::Display for Break {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let seq = self.seq;
         match &self.fault {
+            Fault::Edited if seq == 0 => {
+                f.write_str("the record was edited: it has lost its `seq`")
+            }
             Fault::Edited => {
                 write!(f, "record {seq} was edited: its content does not give its hash")
             }

@@ -14,6 +14,7 @@ mod faults;
 #[path = "../../../../tests/support/postgres.rs"]
 mod postgres;
 mod searching;
+mod signing;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -42,6 +43,7 @@ fn verified(store: &Store, tenant: &str) -> u64 {
         verifier.check_entry(entry).map_or_else(ControlFlow::Break, ControlFlow::Continue)
     });
     assert_eq!(broken.unwrap(), None);
+    assert!(verifier.conclude(Ok(())).ok);
     verifier.records()
 }
 

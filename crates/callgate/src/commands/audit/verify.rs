@@ -72,7 +72,13 @@ impl Verify {
                 None => {}
             }
         }
-        Ok(verifier.conclude(checked))
+        match verifier.conclude(checked) {
+            // A command that failed leaves an empty file, which must not pass for evidence.
+            Verification { ok: true, records: 0, checkpoint: None, .. } => Err(Failure::usage(
+                "the file is empty; export the ledger, or prove the decision, again",
+            )),
+            verdict => Ok(verdict),
+        }
     }
 }
 

@@ -29,6 +29,8 @@ fn files_verify_however_they_were_saved() {
     for ran in verify(utf16) {
         assert!(ran.code == 2 && ran.err.contains("UTF-16"), "{ran:?}");
     }
+    let empty = ledger.world.write("empty", "");
+    assert_says(&ledger.audit(&["verify", "--file", &empty]).err, &["the file is empty"]);
     let table = ledger.save("table", &["export", "--format", "csv"]);
     assert_says(&ledger.audit(&["verify", "--file", &table]).err, &["CSV does not verify"]);
     assert_says(&ledger.audit(&["verify", "--checkpoint", "../0"]).err, &["UTF-16"]);
