@@ -26,6 +26,8 @@ fn fill_every_table(store: &mut Transaction<'_>) -> Result<(), StoreError> {
     store.announce_policy("scope", "digest")?;
     store.offer(&PinKey { server: "a".into(), launch: "b".into() }, Pinned::Baseline, "{}")?;
     store.keep_tool("a", "tool", "{}")?;
+    store.keep_policy_layers("digest", "[]")?;
+    store.keep_arguments(1, Duration::from_secs(900), "sealed")?;
     (0..1500).try_for_each(|_| store.append(Record::new("note").with("text", "x".repeat(1000))))
 }
 
@@ -33,6 +35,7 @@ fn filled(path: &Path) -> Store {
     let store = Store::new(Location::File(path.to_owned()));
     store.write("one", fill_every_table).unwrap();
     store.sign("one", &Signer::new("one".into(), &[1; 32]), None, u64::MAX).unwrap();
+    store.summarise("one").unwrap();
     note(&store, "two").unwrap();
     store.agree_on("key", "a").unwrap();
     store

@@ -110,7 +110,7 @@ fn hooks_sign_now_and_then_and_wait_for_no_webhook() {
     // The hook has ended, and the post still waits for its answer.
     let visit = web.gets("POST");
     assert!(visit.is_awaited());
-    assert_eq!([&visit.json()["size"], &signed()], [5, 5]);
+    assert_eq!([&visit.json()["size"], &signed()], [&ledger.status()["last"]; 2]);
     visit.end(200);
 }
 
