@@ -9,7 +9,7 @@ use callgate_store::{
 };
 use jiff::Timestamp;
 
-use crate::Fault;
+use crate::{Fault, Operation};
 
 /// Whom a credential stands for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,6 +57,21 @@ impl<'a> Context<'a> {
 
     pub fn of_gate(gate: &'a Gate, project: &'a Project, who: &'a Principal, by: Person) -> Self {
         Self { store: gate.store(), config: gate.config(), gate: Some((gate, project)), who, by }
+    }
+
+    pub fn who(&self) -> &Principal {
+        self.who
+    }
+
+    /// Whose name goes on the record.
+    pub fn person(&self) -> &Person {
+        &self.by
+    }
+
+    /// Fails unless `who` has the right.
+    pub fn perform<O: Operation>(&self, operation: O) -> Result<O::Outcome, Fault> {
+        self.who.require(O::RIGHTS)?;
+        operation.perform(self)
     }
 
     pub(crate) fn gate(&self) -> Result<(&'a Gate, &'a Project), Fault> {

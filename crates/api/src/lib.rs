@@ -3,17 +3,22 @@
 //! Each [`Operation`] is written once. The CLI performs it on a local store, and a gateway serves
 //! it as a [`Route`], so the two cannot differ.
 
+pub mod authoring;
 mod context;
+pub mod difference;
 pub mod dry_run;
 mod fault;
 mod openapi;
 mod operation;
 mod operations;
+pub mod preview;
 mod remedy;
 mod route;
+pub mod sign_in;
 mod since;
 pub mod timeline;
 mod wire;
+pub mod wording;
 
 pub use callgate_store::Right;
 pub use context::{Context, Principal};
@@ -22,8 +27,8 @@ pub use openapi::{Described, openapi};
 pub use operation::{Operation, Outcome, life};
 pub use operations::keys::key_holder;
 pub use operations::{
-    approvals, arguments, evidence, grants, keys, ledger, pins, policies, replay, report, search,
-    sessions, story, workflows,
+    approvals, arguments, budgets, evidence, grants, keys, ledger, pins, policies, replay, report,
+    search, sessions, story, workflows,
 };
 pub use route::{Route, routes};
 pub use since::Since;

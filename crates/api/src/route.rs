@@ -5,8 +5,8 @@ use callgate_policy::Project;
 use callgate_store::Right;
 
 use crate::operations::{
-    approvals, arguments, evidence, grants, keys, ledger, pins, policies, replay, report, search,
-    sessions, story, workflows,
+    approvals, arguments, budgets, evidence, grants, keys, ledger, pins, policies, replay, report,
+    search, sessions, story, workflows,
 };
 use crate::{Context, Described, Fault, Input, Operation, Outcome, Principal, wire};
 
@@ -36,6 +36,7 @@ pub fn routes() -> &'static [Route] {
         Route::of::<sessions::PauseSession>(),
         Route::of::<sessions::ResumeSession>(),
         Route::of::<sessions::ClearLabel>(),
+        Route::of::<budgets::ListBudgets>(),
         Route::of::<workflows::StartWorkflow>(),
         Route::of::<workflows::StopWorkflow>(),
         Route::of::<pins::ListPins>(),

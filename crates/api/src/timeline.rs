@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Deref;
 
 use callgate_json::Json;
-use callgate_policy::Access;
+use callgate_policy::{Access, StepVerdict, shown};
 use callgate_store::{Entry, Fields};
 
 pub struct Line(Fields);
@@ -19,6 +19,7 @@ pub enum Tone {
 }
 
 /// One step of a decision.
+#[derive(Default)]
 pub struct StepLine {
     /// The program with its known subcommands and flags. Empty if the step is no command.
     pub command: String,
@@ -241,6 +242,20 @@ impl Line {
 }
 
 impl StepLine {
+    /// Of a call that was only tried, and so with its operands.
+    pub fn judged(StepVerdict { step, strictest }: &StepVerdict) -> Self {
+        let effects = step.effects.iter().filter(|effect| effect.explained);
+        Self {
+            command: step.command.as_ref().map(crate::wording::words).unwrap_or_default(),
+            effects: effects.map(|it| (it.access.as_str(), shown(&it.target.exact))).collect(),
+            class: step.class.as_str().to_owned(),
+            decision: strictest.iter().map(|(decision, _)| decision.as_str()).collect(),
+            rule: strictest.iter().map(|(_, ruling)| ruling.name.as_str()).collect(),
+            opaque: step.opaque.map(str::to_owned),
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn of(step: Json<'_>) -> Self {
         let text = |key| step.text(key).map(String::from);
         let list = |key| step.get(key).into_iter().flat_map(Json::items).filter_map(Json::as_str);

@@ -1,27 +1,14 @@
-//! Two texts as the lines of a diff.
-
-use std::time::Duration;
+//! The lines of a diff, in the terminal's styles. They are not yet escaped.
 
 use anstyle::Style;
-use similar::{ChangeTag, TextDiff};
+use callgate_api::difference::{self, Lines};
 
-use crate::terminal::{BAD, FAINT, GOOD};
+use crate::timeline::style;
 
-/// The lines are not yet escaped.
 pub fn compare(old: &str, new: &str) -> Vec<(Style, String)> {
-    let diff = TextDiff::configure().timeout(Duration::from_millis(200)).diff_lines(old, new);
-    let mut lines = Vec::new();
-    for hunk in diff.unified_diff().iter_hunks() {
-        lines.push((FAINT, format!("  {}", hunk.header())));
-        lines.extend(hunk.iter_changes().map(|change| {
-            let style = match change.tag() {
-                ChangeTag::Delete => BAD,
-                ChangeTag::Insert => GOOD,
-                ChangeTag::Equal => FAINT,
-            };
-            let text = change.value().strip_suffix('\n').unwrap_or(change.value());
-            (style, format!("  {}{}", change.tag(), text.replace('\t', "⇥   ")))
-        }));
-    }
-    lines
+    styled(difference::compare(old, new))
+}
+
+pub fn styled(lines: Lines) -> Vec<(Style, String)> {
+    lines.into_iter().map(|(tone, line)| (style(tone), format!("  {line}"))).collect()
 }

@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, StdoutLock, Write};
 
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
+pub use callgate_api::wording::time_left;
 pub use callgate_gate::Safe;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -68,16 +69,6 @@ pub fn local_time(time: Timestamp) -> impl Display {
 
 pub fn rfc3339(time: Timestamp) -> String {
     format!("{time:.3}")
-}
-
-/// The time from now to `end`, in its largest fitting unit.
-pub fn time_left(end: Timestamp) -> String {
-    match (end.duration_since(Timestamp::now()).as_secs_f64().ceil() as i64).max(0) {
-        seconds @ 0..120 => format!("{seconds}s"),
-        seconds @ 120..7200 => format!("{}m", (seconds + 30) / 60),
-        seconds @ 7200..172_800 => format!("{}h", (seconds + 1800) / 3600),
-        seconds => format!("{}d", (seconds + 43_200) / 86_400),
-    }
 }
 
 impl<T: Display> Display for Painted<T> {

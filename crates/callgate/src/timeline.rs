@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
+use anstyle::Style;
 use callgate_api::timeline::{Line, Tone};
 use callgate_store::Entry;
 
@@ -25,11 +26,14 @@ pub fn print(
 }
 
 pub fn event(line: &Line) -> Painted<Cow<'_, str>> {
-    let style = match line.tone() {
+    Painted(style(line.tone()), line.event())
+}
+
+pub fn style(tone: Tone) -> Style {
+    match tone {
         Tone::Good => GOOD,
         Tone::Waiting => WAITING,
         Tone::Bad => BAD,
         Tone::Quiet => FAINT,
-    };
-    Painted(style, line.event())
+    }
 }

@@ -199,6 +199,10 @@ impl Gate {
         &self.store
     }
 
+    pub fn station(&self) -> Station {
+        self.config.station
+    }
+
     /// What `~` stands for on this machine.
     pub fn home_folder(&self) -> Option<&str> {
         self.config.system.home.as_deref()

@@ -26,19 +26,20 @@ pub(crate) struct Reserved {
     receipt: Receipt,
 }
 
+/// Where the charge is counted, if it is made in `session`.
+pub fn counter_of(charge: &Charge, session: &str) -> Counter {
+    Counter {
+        session: if charge.ends_with_session { session.to_owned() } else { String::new() },
+        name: counter_name(charge),
+        window: if let Per::Sliding(window) = charge.per { Some(window) } else { None },
+    }
+}
+
 impl Tally {
     pub fn take(case: &Case<'_>, store: &Reader<'_>) -> Result<Self, StoreError> {
         let mut tally = Self::default();
         for charge in &case.verdict.charges {
-            let counter = Counter {
-                session: if charge.ends_with_session {
-                    case.call.caller.session.clone()
-                } else {
-                    String::new()
-                },
-                name: counter_name(charge),
-                window: if let Per::Sliding(window) = charge.per { Some(window) } else { None },
-            };
+            let counter = counter_of(charge, &case.call.caller.session);
             let amount = match &charge.amount {
                 Ok(amount) => *amount,
                 Err(cause) => {

@@ -19,6 +19,7 @@ mod lint;
 mod load;
 mod machine;
 mod name;
+mod outline;
 mod packs;
 mod policy;
 mod recall;
@@ -51,6 +52,7 @@ pub use load::{
 };
 pub use machine::{Disk, Entry, Files, Machine, Project, with_slashes};
 pub use name::fold;
+pub use outline::Allowance;
 pub use packs::{BUILT_IN, PACKS, POLICY_SCHEMA};
 pub use policy::{PROBE, Policy};
 pub use recall::{

@@ -9,7 +9,8 @@ use callgate_json::push_quoted;
 use crate::condition::Condition;
 use crate::recall::Purpose;
 use crate::selector::{Selector, Subject};
-use crate::{Amount, Call, Ruling, Step, fold};
+use crate::settings::Mode;
+use crate::{Allowance, Amount, Call, Ruling, Step, fold};
 
 /// A usual figure for English and code.
 const BYTES_A_TOKEN: usize = 4;
@@ -94,6 +95,19 @@ impl Limit {
             Count::Expression(expression) => expression.amount(call),
         };
         Some(self.share(call, amount, is_enforced))
+    }
+
+    pub fn allowance(&self, call: &Call<'_>, mode: Mode) -> Allowance {
+        let is_own = |by: &Partition| match (by, self.per) {
+            (Partition::Tenant, _) => false,
+            (Partition::Session, Per::Session) | (Partition::Run, Per::Run) => true,
+            _ => self.by.contains(by),
+        };
+        let by = Partition::NAMED.into_iter().filter(|(_, by)| is_own(by));
+        Allowance {
+            charge: self.share(call, Ok(Amount::ZERO), mode == Mode::Enforce),
+            by: by.map(|(name, by)| (name, by.value(call).to_owned())).collect(),
+        }
     }
 
     pub fn share(

@@ -11,6 +11,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::account::Accounts;
 use crate::auth::Authority;
+use crate::console::Host;
 use crate::mcp::{Served, Sessions};
 use crate::site::Site;
 use crate::telemetry::{Log, Telemetry};
@@ -23,6 +24,7 @@ pub(crate) struct App {
     pub gate: Gate,
     pub settings: Settings,
     pub site: Site,
+    pub console: Host,
     pub authority: Authority,
     pub accounts: Accounts,
     pub servers: HashMap<String, Arc<Served>>,
@@ -47,6 +49,7 @@ impl App {
         settings: Settings,
         address: SocketAddr,
         log: Log,
+        console: Host,
     ) -> Result<Self, SettingsError> {
         Ok(Self {
             site: Site::new(&settings, address),
@@ -61,6 +64,7 @@ impl App {
             tasks: TaskTracker::new(),
             children: TaskTracker::new(),
             turns: config.store.file().is_none().then(|| Semaphore::new(AT_THE_STORE)),
+            console,
             gate,
             settings,
         })

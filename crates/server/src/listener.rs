@@ -1,6 +1,7 @@
 //! Accepts connections until a signal comes, and then drains.
 
 use std::io;
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,6 +21,7 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 use crate::app::App;
+use crate::console::Host;
 use crate::impatient::Impatient;
 use crate::{Log, Settings, SettingsError, chores, routes};
 
@@ -42,6 +44,39 @@ pub fn serve(
             "--no-auth works on loopback only, and {listen} is not; use `callgate key create`"
         )));
     }
+    self::listen(gate, config, settings, log.clone(), Host::Gateway, |app, address| {
+        chores::start(app)
+            .map_err(|error| SettingsError(format!("cannot start a thread: {error}")))?;
+        if app.settings.tls.is_none()
+            && !address.ip().is_loopback()
+            && !app.site.url.starts_with("https")
+        {
+            log.write(
+                "warn",
+                "keys travel in the clear; set [tls], or put a TLS proxy in front and set `url`",
+                json!({}),
+            );
+        }
+        let servers: Vec<&String> = app.settings.server.keys().collect();
+        log.write(
+            "info",
+            "listening",
+            json!({"address": address.to_string(), "url": app.site.url, "servers": servers}),
+        );
+        Ok(())
+    })
+}
+
+/// Calls `started` once it has its address.
+pub(crate) fn listen(
+    gate: Gate,
+    config: &Config,
+    settings: Settings,
+    log: Log,
+    console: Host,
+    started: impl FnOnce(&Arc<App>, SocketAddr) -> Result<(), SettingsError>,
+) -> Result<(), SettingsError> {
+    let listen = settings.listen;
     let fault = |error: io::Error| {
         SettingsError(format!(
             "cannot listen on {listen}: {error}; choose another address with --listen"
@@ -57,26 +92,14 @@ pub fn serve(
     let (listener, signal) = (bind(listen).map_err(fault)?, signal().map_err(fault)?);
     drop(entered);
     let address = listener.local_addr().map_err(fault)?;
-    let app = Arc::new(App::new(gate, config, settings, address, log.clone())?);
-    chores::start(&app).map_err(fault)?;
-    if tls.is_none() && !listen.ip().is_loopback() && !app.site.url.starts_with("https") {
-        log.write(
-            "warn",
-            "keys travel in the clear; set [tls], or put a TLS proxy in front and set `url`",
-            json!({}),
-        );
-    }
-    let servers: Vec<&String> = app.settings.server.keys().collect();
-    log.write(
-        "info",
-        "listening",
-        json!({"address": address.to_string(), "url": app.site.url, "servers": servers}),
-    );
-
+    let app = Arc::new(App::new(gate, config, settings, address, log.clone(), console)?);
+    started(&app, address)?;
     runtime.block_on(async {
         let accepting = tokio::spawn(accept(app.clone(), listener, tls));
         signal.await;
-        log.write("info", "draining", json!({}));
+        if app.console.is_gateway() {
+            log.write("info", "draining", json!({}));
+        }
         app.draining.cancel();
         let _ = accepting.await;
         app.tasks.close();
@@ -92,7 +115,7 @@ pub fn serve(
     Ok(())
 }
 
-fn bind(address: std::net::SocketAddr) -> io::Result<TcpListener> {
+fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(cfg!(unix))?;
     socket.bind(address)?;

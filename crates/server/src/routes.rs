@@ -10,7 +10,7 @@ use axum::http::header::{
 };
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode, Uri};
-use axum::response::{IntoResponse, Response};
+use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{MethodFilter, MethodRouter, any, get, on};
 use callgate_api::{Fault, Input};
 use callgate_gate::{DOOR_PATH, Gate};
@@ -19,6 +19,7 @@ use serde_json::json;
 
 use crate::app::App;
 use crate::auth::Identity;
+use crate::console;
 use crate::telemetry::Visit;
 use crate::{Settings, body, decisions, mcp};
 
@@ -37,7 +38,10 @@ pub(crate) struct Asked<'a> {
 }
 
 pub(crate) fn router(app: Arc<App>) -> Router {
-    let mut router = Router::new()
+    if !app.console.is_gateway() {
+        return console::routes().fallback(async || Redirect::to("/console/")).with_state(app);
+    }
+    let mut router = console::routes()
         .route("/mcp/{server}", any(mcp::handle))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(readiness))

@@ -13,6 +13,8 @@ use crate::Settings;
 pub(crate) struct Site {
     /// Without a final slash.
     pub url: String,
+    /// The path of `url`, which a proxy takes off.
+    pub path: String,
     hosts: Vec<String>,
     origins: Vec<String>,
 }
@@ -34,12 +36,43 @@ impl Site {
                 .filter_map(origin)
                 .map(|it| it.ascii_serialization())
                 .collect(),
+            path: settings.url.iter().map(|url| url.path().trim_end_matches('/')).collect(),
             url: url.trim_end_matches('/').to_owned(),
         }
     }
 
-    /// An address as the host is always accepted: only a name can be rebound.
+    pub fn is_secure(&self) -> bool {
+        self.url.starts_with("https:")
+    }
+
     pub fn check(&self, headers: &HeaderMap) -> Result<(), Fault> {
+        self.check_host(headers)?;
+        if !headers.get_all(ORIGIN).iter().all(|origin| self.origins.iter().any(|it| it == origin))
+        {
+            return Err(Fault::new(
+                403,
+                "unknown_origin",
+                "the gateway takes no requests from this Origin; its `origins` can name it",
+            ));
+        }
+        Ok(())
+    }
+
+    /// For pages with a cookie, which no other origin may use, whatever `origins` says.
+    pub fn check_own(&self, headers: &HeaderMap) -> Result<(), Fault> {
+        self.check_host(headers)?;
+        let host = headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
+        let scheme = if self.is_secure() { "https" } else { "http" };
+        let own = [&format!("{scheme}://{host}"), self.url.trim_end_matches(&self.path)];
+        let is_own = headers.get_all(ORIGIN).iter().all(|origin| own.iter().any(|it| it == origin));
+        is_own.then_some(()).ok_or_else(|| {
+            let message = "the console takes requests from its own pages only; behind a proxy, set the gateway's `url`";
+            Fault::new(403, "unknown_origin", message)
+        })
+    }
+
+    /// An address as the host is always accepted: only a name can be rebound.
+    fn check_host(&self, headers: &HeaderMap) -> Result<(), Fault> {
         let is_known = |host: &str| {
             host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
                 || self.hosts.iter().any(|it| it.eq_ignore_ascii_case(host))
@@ -50,14 +83,6 @@ impl Site {
                 403,
                 "unknown_host",
                 "the gateway does not answer to this Host; its `url` or `hosts` can name it",
-            ));
-        }
-        if !headers.get_all(ORIGIN).iter().all(|origin| self.origins.iter().any(|it| it == origin))
-        {
-            return Err(Fault::new(
-                403,
-                "unknown_origin",
-                "the gateway takes no requests from this Origin; its `origins` can name it",
             ));
         }
         Ok(())

@@ -2,7 +2,6 @@
 //!
 //! A key is `cgk_`, its tenant in hex, `_` and a random part. Only its SHA-256 is stored.
 
-use callgate_gate::GateError;
 use callgate_store::{Cover, Grant, KeyScope, Right, Store, StoreError, sha256};
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -10,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::grants::Revoked;
 use crate::operation::{ADMINS, id, life, name, optional_name, public, rfc3339, unusable};
+use crate::sign_in::random;
 use crate::{Context, Fault, Operation, Principal};
 
 const PREFIX: &str = "cgk_";
@@ -80,7 +80,7 @@ pub fn key_holder(
     store: &Store,
     key: &str,
 ) -> Result<Option<(Principal, Option<Timestamp>)>, StoreError> {
-    let Some(tenant) = tenant_of(key) else { return Ok(None) };
+    let Some(tenant) = tenant_of(PREFIX, key) else { return Ok(None) };
     let grants = match store.read(&tenant) {
         Err(StoreError::Missing(_)) => return Ok(None),
         reader => reader?.grants_for(&sha256(key.as_bytes()))?,
@@ -136,9 +136,7 @@ impl Operation for CreateKey {
         };
         let life = self.life.as_deref().map(life).transpose();
         let life = life.map_err(|cause| unusable("for", cause))?;
-        let mut random = [0; 24];
-        getrandom::fill(&mut random).map_err(|error| GateError::Random(error.into()))?;
-        let key = format!("{PREFIX}{}_{}", hex::encode(&context.who.tenant), hex::encode(random));
+        let key = format!("{PREFIX}{}_{}", hex::encode(&context.who.tenant), random::<24>()?);
         let grant = context.write(|store| {
             let grant = Grant {
                 id: store.new_id("k")?,
@@ -208,7 +206,7 @@ pub(crate) fn is_key(grant: &Grant) -> bool {
 }
 
 /// A database would fail on a NUL, and a wrong key must not look like an outage.
-fn tenant_of(key: &str) -> Option<String> {
-    let (tenant, _) = key.strip_prefix(PREFIX)?.split_once('_')?;
+pub(crate) fn tenant_of(prefix: &str, key: &str) -> Option<String> {
+    let (tenant, _) = key.strip_prefix(prefix)?.split_once('_')?;
     String::from_utf8(hex::decode(tenant).ok()?).ok().filter(|tenant| !tenant.contains('\0'))
 }

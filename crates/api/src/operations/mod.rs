@@ -2,6 +2,7 @@
 
 pub mod approvals;
 pub mod arguments;
+pub mod budgets;
 pub mod evidence;
 pub mod grants;
 pub mod keys;

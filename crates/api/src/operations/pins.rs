@@ -1,11 +1,12 @@
 //! How servers differ from their pins, and accepting that.
 
 use callgate_policy::same_name;
-use callgate_store::{Pin, PinKey, Pinned, Right, essence};
+use callgate_store::{Pin, PinKey, Pinned, Right, essence, sha256};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::difference::{Lines, compare};
 use crate::operation::ADMINS;
 use crate::{Context, Fault, Operation, Outcome};
 
@@ -20,6 +21,8 @@ pub struct AcceptPins {
     /// Only these tools. The default is every change.
     #[serde(default)]
     pub tools: Vec<String>,
+    /// Only the change with this digest, so that what is accepted is what was seen.
+    pub digest: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -61,6 +64,7 @@ pub struct ChangeRow {
     pub tool: Option<String>,
     pub before: Value,
     pub after: Value,
+    pub digest: String,
 }
 
 impl Operation for ListPins {
@@ -88,9 +92,10 @@ impl Operation for AcceptPins {
     type Outcome = Accepted;
 
     fn perform(self, context: &Context<'_>) -> Result<Accepted, Fault> {
-        let Self { server, tools } = self;
+        let Self { server, tools, digest: seen } = self;
         let is_meant = |pin: &Pin| {
-            tools.is_empty() || matches!(&pin.what, Pinned::Tool(name) if tools.contains(name))
+            let is_named = matches!(&pin.what, Pinned::Tool(name) if tools.contains(name));
+            (tools.is_empty() || is_named) && seen.as_ref().is_none_or(|seen| *seen == digest(pin))
         };
         let accepted = context.amend(|store| {
             let mut pins = store.pins()?;
@@ -133,13 +138,29 @@ impl Outcome for Accepted {
     }
 }
 
+impl ChangeRow {
+    pub fn difference(&self) -> Lines {
+        let [before, after] = [&self.before, &self.after].map(|value| match value {
+            Value::Null => String::new(),
+            Value::String(text) => format!("{text}\n"),
+            definition => format!("{definition:#}\n"),
+        });
+        compare(&before, &after)
+    }
+}
+
 fn change(pin: &Pin) -> Option<ChangeRow> {
     Some(ChangeRow {
         change: pin.change()?.as_str(),
         tool: if let Pinned::Tool(name) = &pin.what { Some(name.clone()) } else { None },
         before: value(&pin.accepted),
         after: value(&pin.offered),
+        digest: digest(pin),
     })
+}
+
+fn digest(pin: &Pin) -> String {
+    sha256(essence(pin.offered.as_deref().unwrap_or_default()).as_bytes())
 }
 
 /// What is too deep to lay out is shown as it came.

@@ -103,7 +103,7 @@ pub fn alone(text: &str) -> Result<Policy, Diagnostic> {
 }
 
 /// Runs the text's own tests. Those of packs are about the packs, not what it makes of them.
-fn check(text: &str, tenant: &str) -> Result<(), Fault> {
+pub(crate) fn check(text: &str, tenant: &str) -> Result<(), Fault> {
     let invalid = |mistake: Diagnostic| Fault::new(400, "invalid_policy", mistake);
     let (policy, system) = (alone(text).map_err(invalid)?, System::detect());
     let sources = policy.layers().flat_map(|layer| layer.sources());

@@ -212,7 +212,7 @@ fn rule_text(context: &Context<'_>, decision: &Fields) -> Result<Option<String>,
 }
 
 /// The TOML table that starts on a line, with its own sub-tables, or that line if none does.
-fn table_at(text: &str, line: usize) -> Option<String> {
+pub fn table_at(text: &str, line: usize) -> Option<String> {
     let mut lines = text.trim_start_matches('\u{feff}').lines().skip(line.checked_sub(1)?);
     let first = lines.next()?.trim();
     let name = |header: &'_ str| header.trim().trim_start_matches(['[', ' ']).to_owned();

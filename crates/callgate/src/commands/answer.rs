@@ -3,15 +3,15 @@
 use std::io::{self, IsTerminal, Write};
 
 use callgate_api::approvals::{self, Decided, GetApproval, how_long};
-use callgate_store::{Grant, Request, State};
+use callgate_api::wording::confirmation;
+use callgate_store::State;
 use clap::Args;
 
 use super::approvals::print_json;
-use super::grants::lifetime;
 use crate::desk::Desk;
 use crate::failure::Failure;
 use crate::options::{By, Options, name};
-use crate::terminal::{self, BAD, GOOD, Painted, Safe, time_left};
+use crate::terminal::{self, BAD, GOOD, Painted, Safe};
 
 #[derive(Args)]
 pub struct Approve {
@@ -72,26 +72,6 @@ fn report(Decided { request, grant }: &Decided, options: &Options) -> Result<(),
         writeln!(out, "{} {}", Painted(style, word), Safe(rest))?;
     }
     Ok(out.flush()?)
-}
-
-/// The word for an answer, and the rest of the sentence.
-pub fn confirmation(request: &Request, grant: Option<&Grant>) -> (&'static str, String) {
-    let (id, agent) = (&request.id, request.agent());
-    let call = format!("this call of {} {}", request.server(), request.details.tool);
-    match (request.state, grant) {
-        (State::Approved, Some(grant)) => {
-            let (life, scope) = (lifetime(grant), grant.cover.describe());
-            (
-                "Approved",
-                format!("{id}, and {life}: {scope}. `callgate revoke {}` ends that.", grant.id),
-            )
-        }
-        (State::Approved, None) => (
-            "Approved",
-            format!("{id}: {agent} may run {call} once, within {}.", time_left(request.expires)),
-        ),
-        _ => ("Denied", format!("{id}: {agent} may not run {call}.")),
-    }
 }
 
 /// The person may have had the id from the agent, and not have seen the request.

@@ -7,10 +7,9 @@ use std::path::PathBuf;
 use anstyle::Style;
 use callgate_api::dry_run::{cite, with_call};
 use callgate_api::policies::{GetVersion, ListVersions, alone};
+use callgate_api::wording::{share, words};
 use callgate_gate::Config;
-use callgate_policy::{
-    Call, Decision, Invocation, Policy, Request, StepVerdict, Verdict, fold, shown,
-};
+use callgate_policy::{Call, Decision, Policy, Request, StepVerdict, Verdict, fold, shown};
 use clap::{ArgGroup, Args};
 use serde_json::{Value, json};
 
@@ -103,23 +102,6 @@ pub fn style(decision: Decision) -> Style {
     }
 }
 
-/// Operands and flags, though not in the order in which they were written.
-fn words(command: &Invocation) -> String {
-    let operands = command.operands.iter().map(|operand| operand.text.clone());
-    let flags = command.flags.iter().map(|flag| {
-        flag.value
-            .as_ref()
-            .map_or_else(|| flag.name.to_string(), |value| format!("{} {value}", flag.name))
-    });
-    let line = [command.program.clone()]
-        .into_iter()
-        .chain(operands)
-        .chain(flags)
-        .collect::<Vec<_>>()
-        .join(" ");
-    shown(&line.chars().take(160).collect::<String>())
-}
-
 fn to_json(verdict: &Verdict, project: Option<&String>) -> Value {
     let step = |StepVerdict { step, strictest }: &StepVerdict| {
         let effects = step.effects.iter().map(|effect| json!({"access": effect.access.as_str(), "target": shown(&effect.target.exact), "explained": effect.explained}));
@@ -185,11 +167,7 @@ fn print(out: &mut impl Write, verdict: &Verdict, project: Option<&String>) -> i
         writeln!(out, "  Labels the session: {}", Safe(verdict.labels.join(", ")))?;
     }
     for charge in &verdict.charges {
-        let share = match &charge.amount {
-            Ok(amount) => format!("takes {amount} of {} {}", charge.max, charge.per),
-            Err(cause) => format!("refuses it, since {cause}"),
-        };
-        writeln!(out, "  {}", Safe(format!("Limit {}: {share}", cite(&charge.ruling))))?;
+        writeln!(out, "  Limit {}", Safe(share(charge)))?;
     }
     for (StepVerdict { step, strictest }, number) in verdict.steps.iter().zip(1..) {
         let what = step

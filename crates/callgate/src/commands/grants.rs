@@ -4,13 +4,13 @@ use std::io::Write;
 
 use callgate_api::Outcome;
 use callgate_api::grants::{self, Issued, ListGrants};
-use callgate_store::Grant;
+use callgate_api::wording::lifetime;
 use clap::Args;
 
 use crate::desk::Desk;
 use crate::failure::Failure;
 use crate::options::{By, Options, name};
-use crate::terminal::{self, FAINT, Painted, STRONG, Safe, time_left};
+use crate::terminal::{self, FAINT, Painted, STRONG, Safe};
 
 #[derive(Args)]
 pub struct Revoke {
@@ -62,12 +62,4 @@ pub fn hand_over(issued: &Issued, advice: &str, options: &Options) -> Result<(),
         ));
     }
     options.report(issued.row(), token)
-}
-
-pub fn lifetime(grant: &Grant) -> String {
-    match (&grant.session, grant.expires) {
-        (Some(session), _) => format!("for the session {session}"),
-        (None, Some(expires)) => format!("for {}", time_left(expires)),
-        (None, None) => "until revoked".to_owned(),
-    }
 }

@@ -5,6 +5,7 @@ mod approvals;
 mod arguments;
 mod audit;
 mod check;
+mod console;
 mod delegate;
 mod demo;
 mod doctor;
@@ -99,6 +100,8 @@ pub enum Command {
     /// Show or erase the arguments that `keep_arguments` keeps
     #[command(subcommand)]
     Arguments(arguments::Arguments),
+    /// Open the web console
+    Console(console::Console),
     /// Move the store to PostgreSQL
     #[command(subcommand)]
     Store(store::Store),
@@ -145,6 +148,7 @@ impl Command {
             Self::Report(command) => command.execute(options),
             Self::Audit(command) => command.execute(options),
             Self::Arguments(command) => command.execute(options),
+            Self::Console(command) => command.execute(options),
             Self::Store(command) => command.execute(options),
             Self::Demo => demo::execute(),
             Self::DemoServer => demo::serve(),

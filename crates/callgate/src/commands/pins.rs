@@ -5,10 +5,9 @@ use std::io::{self, Write};
 use callgate_api::Outcome;
 use callgate_api::pins::{AcceptPins, ChangeRow, ListPins, ServerRow};
 use clap::{Args, Subcommand};
-use serde_json::Value;
 
 use crate::desk::Desk;
-use crate::difference::compare;
+use crate::difference::styled;
 use crate::failure::Failure;
 use crate::options::{By, Options};
 use crate::terminal::{self, FAINT, Painted, STRONG, Safe, WAITING};
@@ -38,7 +37,7 @@ impl Pins {
         let Some(Action::Accept { server, tool: tools, by }) = self.action else {
             return list(options);
         };
-        let row = by.desk(options)?.perform(AcceptPins { server, tools })?.row();
+        let row = by.desk(options)?.perform(AcceptPins { server, tools, digest: None })?.row();
         // The server may have changed again since the person looked, so this is shown once more.
         let mut out = terminal::out();
         if !options.json {
@@ -77,12 +76,7 @@ fn print(out: &mut impl Write, row: &ServerRow) -> io::Result<()> {
 fn print_change(out: &mut impl Write, row: &ChangeRow) -> io::Result<()> {
     let tool = row.tool.as_deref().unwrap_or_default();
     writeln!(out, "  {} {}", Painted(WAITING, row.change.replace('-', " ")), Safe(tool))?;
-    let [before, after] = [&row.before, &row.after].map(|value| match value {
-        Value::Null => String::new(),
-        Value::String(text) => format!("{text}\n"),
-        definition => format!("{definition:#}\n"),
-    });
-    compare(&before, &after)
+    styled(row.difference())
         .into_iter()
         .try_for_each(|(style, line)| writeln!(out, "  {}", Painted(style, line)))
 }

@@ -57,7 +57,7 @@ impl Serve {
     }
 }
 
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
+pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let text = text.trim().replace("localhost:", "127.0.0.1:");
     text.parse().map_err(|_| "write an address and a port, such as 127.0.0.1:8787")
 }

@@ -23,6 +23,7 @@ POST /v1/approvals/{id}/deny approver admin
 GET /v1/grants approver admin
 DELETE /v1/grants/{id} approver admin
 GET /v1/sessions approver admin
+GET /v1/budgets approver admin
 POST /v1/sessions/pause approver admin
 POST /v1/sessions/resume approver admin
 GET /v1/ledger approver admin

@@ -12,6 +12,7 @@ mod api;
 mod approvals;
 mod authoring;
 mod cases;
+mod console;
 mod crashes;
 mod doctor;
 mod effects;

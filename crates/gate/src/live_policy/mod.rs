@@ -1,6 +1,7 @@
 //! The policy in force, checked against its files before every call.
 
 mod candidate;
+mod draft;
 mod files;
 mod published;
 mod slot;

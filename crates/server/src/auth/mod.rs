@@ -32,7 +32,7 @@ pub(crate) struct Identity {
     pub who: Principal,
     pub account: Arc<Account>,
     /// Kept so that what it has opened can end when it is revoked.
-    key: Option<String>,
+    pub key: Option<String>,
     expires: Option<Timestamp>,
 }
 
@@ -89,7 +89,7 @@ impl App {
         !self.identify(key).await.is_err_and(|fault| fault.status == 401)
     }
 
-    async fn identify(&self, credential: &str) -> Result<Arc<Identity>, Fault> {
+    pub async fn identify(&self, credential: &str) -> Result<Arc<Identity>, Fault> {
         let digest = sha256(credential.as_bytes());
         let (round, known) = {
             let (round, known) = &*locked(&self.authority.known);

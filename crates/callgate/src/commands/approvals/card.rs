@@ -3,11 +3,12 @@
 use std::io::{self, Write};
 
 use anstyle::Style;
+use callgate_api::preview;
 use callgate_gate::summary;
 use callgate_policy::Policy;
 use callgate_store::Request;
 
-use super::diff;
+use crate::difference::styled;
 use crate::terminal::{FAINT, Painted, STRONG, WAITING, time_left};
 
 /// How much of one argument the list shows, and how much the inbox does at first and in all.
@@ -39,7 +40,7 @@ pub fn in_full(request: &Request, policy: Option<&Policy>) -> Vec<Line> {
     };
     lines.splice(1..1, starts.into_iter().map(start));
     let whole = if is_cut { arguments(request, SHOWN_IN_INBOX) } else { Vec::new() };
-    for part in [diff::of(request, policy), whole] {
+    for part in [styled(preview::changes(request, policy)), whole] {
         lines.extend(part.first().map(|_| Line::default()));
         lines.extend(part);
     }

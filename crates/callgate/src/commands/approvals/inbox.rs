@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anstyle::Style;
 use callgate_api::approvals::{Approve, Decided, Deny};
 use callgate_api::keys::Identity;
+use callgate_api::wording::confirmation;
 use callgate_policy::Policy;
 use callgate_store::Request;
 use crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
@@ -13,7 +14,6 @@ use crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 use super::Watcher;
 use super::card::{self, Line};
 use super::screen::{Screen, wrap};
-use crate::commands::answer::confirmation;
 use crate::failure::Failure;
 use crate::terminal::{BAD, FAINT, GOOD, STRONG, WAITING, time_left};
 

@@ -1,7 +1,6 @@
 //! `callgate approvals`
 
 mod card;
-mod diff;
 mod inbox;
 mod screen;
 

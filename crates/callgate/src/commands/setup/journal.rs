@@ -1,10 +1,10 @@
 //! Writes the files that `setup` changes, and keeps what is needed to take that back.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use callgate_gate::Home;
+use callgate_gate::{Home, replace_file};
 use callgate_store::{create_private_folder, sha256};
 use serde::{Deserialize, Serialize};
 
@@ -68,7 +68,7 @@ impl Journal {
                 change
                     .before
                     .iter()
-                    .try_for_each(|text| replace(&self.place(file, "backup"), text))?;
+                    .try_for_each(|text| replace_file(&self.place(file, "backup"), text))?;
                 let folders = file
                     .ancestors()
                     .skip(1)
@@ -79,7 +79,7 @@ impl Journal {
                 Entry { file: file.clone(), root, existed, written: digest(&change.after), folders }
             }
         };
-        replace(&self.place(file, "json"), &serde_json::to_string(&entry)?)?;
+        replace_file(&self.place(file, "json"), &serde_json::to_string(&entry)?)?;
         write(change)
     }
 
@@ -119,26 +119,7 @@ fn write(Change { target, before, after }: &Change<'_>) -> io::Result<()> {
         return Err(io::Error::other("it changed while you were looking; run this again"));
     }
     match after {
-        Some(text) => replace(&target.path, text),
+        Some(text) => replace_file(&target.path, text),
         None => fs::remove_file(&target.path),
     }
-}
-
-/// The file is never seen half written. A link stays a link, and the mode and owner stay as they were.
-fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-    let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    if let Ok(old) = fs::metadata(&path) {
-        #[cfg(unix)]
-        {
-            use std::os::unix::fs::{MetadataExt, fchown};
-            let _ = fchown(file.as_file(), Some(old.uid()), Some(old.gid()));
-        }
-        file.as_file().set_permissions(old.permissions())?;
-    }
-    file.as_file().sync_all()?;
-    file.persist(&path).map(drop).map_err(|failure| failure.error)
 }

@@ -2,14 +2,14 @@
 
 use std::fs;
 
-use callgate_gate::{native_path, summary};
+use callgate_gate::{Station, native_path, summary};
 use callgate_json::Json;
 use callgate_policy::Policy;
 use callgate_store::Request;
 
-use super::card::Line;
-use crate::difference::compare;
-use crate::terminal::FAINT;
+use crate::Context;
+use crate::difference::{Lines, compare};
+use crate::timeline::Tone;
 
 /// The arguments in which editing tools take the old text and the new.
 const EDIT_KEYS: [(&str, &str); 4] = [
@@ -22,16 +22,24 @@ const CONTENT_KEYS: [&str; 3] = ["content", "contents", "file_text"];
 const MAX_FILE: u64 = 1 << 20;
 const MAX_EDITS: usize = 100;
 
-/// Empty unless the call edits or writes one file.
-pub fn of(request: &Request, policy: Option<&Policy>) -> Vec<Line> {
+/// [`changes`], reading a file only if the gate stands beside the agent.
+pub fn changes_at(request: &Request, context: &Context<'_>) -> Lines {
+    let gate = context.gate().ok().filter(|(gate, _)| gate.station() == Station::Local);
+    let policy = gate.and_then(|(gate, project)| gate.policy(&context.who.tenant, project).ok());
+    changes(request, policy.as_deref())
+}
+
+/// Empty unless the call edits or writes one file. Without a policy to mask it, no file is read.
+pub fn changes(request: &Request, policy: Option<&Policy>) -> Lines {
     let Some(preview) = summary::preview(request) else { return Vec::new() };
     let mut edits = preview.root().descendants().filter_map(|object| {
         EDIT_KEYS.iter().find_map(|(old, new)| object.text(old).zip(object.text(new)))
     });
-    let mut lines: Vec<Line> =
+    let mut lines: Lines =
         edits.by_ref().take(MAX_EDITS).flat_map(|(old, new)| compare(&old, &new)).collect();
-    lines
-        .extend(edits.next().map(|_| (FAINT, "Further edits are among the arguments.".to_owned())));
+    lines.extend(
+        edits.next().map(|_| (Tone::Quiet, "Further edits are among the arguments.".to_owned())),
+    );
     if lines.is_empty() {
         policy.and_then(|policy| rewrite(request, preview.root(), policy)).unwrap_or_default()
     } else {
@@ -40,7 +48,7 @@ pub fn of(request: &Request, policy: Option<&Policy>) -> Vec<Line> {
 }
 
 /// Compares new content with the file as it is now, which is masked as the arguments are.
-fn rewrite(request: &Request, arguments: Json<'_>, policy: &Policy) -> Option<Vec<Line>> {
+fn rewrite(request: &Request, arguments: Json<'_>, policy: &Policy) -> Option<Lines> {
     let mut written = request.details.effects.iter().filter(|(access, _)| access == "write");
     let path = native_path(&written.next().filter(|_| written.next().is_none())?.1);
     let new = CONTENT_KEYS.iter().find_map(|key| arguments.text(key))?;

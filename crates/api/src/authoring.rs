@@ -1,0 +1,179 @@
+//! Reads, tries and edits the policy: the user's file or, on a shared store, the published version.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use callgate_gate::{GateError, System, replace_file};
+use callgate_json::Document;
+use callgate_policy::{Call, Caller, Diagnostic, KnownTool, Policy, Request, Tier, Verdict};
+use callgate_store::sha256;
+
+use crate::dry_run::{Trial, with_call};
+use crate::operation::{ADMINS, PEOPLE};
+use crate::operations::policies;
+use crate::operations::replay::Replay;
+use crate::{Context, Fault, Since};
+
+/// What is in force where there is no file.
+const STARTER: &str = "version = 1\ninclude = [\"builtin:starter\"]\n";
+
+/// The user's layer as it stands, with plain line ends.
+pub struct Original {
+    /// None if an edit is published.
+    pub file: Option<PathBuf>,
+    /// None if there is no file yet, or nothing is published.
+    text: Option<String>,
+    /// The published version's number, or 0.
+    number: u64,
+}
+
+/// A call to try.
+pub struct Attempt {
+    pub request: Request,
+    pub server: Option<String>,
+    pub agent: Option<String>,
+    pub role: Option<String>,
+    pub labels: Vec<String>,
+}
+
+/// What the checks say to a text that loads.
+pub struct Review {
+    policy: Policy,
+    pub warnings: Vec<Diagnostic>,
+    /// The tests of the text and of its files. Those of packs are about the packs.
+    pub trials: Vec<Trial>,
+}
+
+pub fn in_force(context: &Context<'_>) -> Result<Arc<Policy>, Fault> {
+    context.who.require(PEOPLE)?;
+    let (gate, project) = context.gate()?;
+    Ok(gate.policy(&context.who.tenant, project).map_err(GateError::from)?)
+}
+
+/// Nothing is run or recorded. It shows what lies on the disk, and so takes an administrator.
+pub fn attempt(attempt: &Attempt, context: &Context<'_>) -> Result<Verdict, Fault> {
+    context.who.require(ADMINS)?;
+    let (gate, project) = context.gate()?;
+    let agent = attempt.agent.as_deref().unwrap_or("agent");
+    let caller = Caller::new(agent, "test").in_tenant(&context.who.tenant);
+    let caller = Caller { role: attempt.role.clone(), ..caller };
+    let cwd = project.roots.first().map(String::as_str).or(gate.home_folder()).unwrap_or("/");
+    let judge = |call: &Call<'_>| gate.check(&Call { labels: &attempt.labels, ..*call });
+    Ok(with_call(&attempt.request, &caller, attempt.server.as_deref(), (cwd, project), judge)??)
+}
+
+pub fn review(text: &str, context: &Context<'_>) -> Result<Result<Review, Diagnostic>, Fault> {
+    context.who.require(ADMINS)?;
+    let ((gate, project), tenant) = (context.gate()?, &context.who.tenant);
+    let loaded = gate.policy_with(text, tenant, project).and_then(|policy| {
+        let sources = policy.layers().flat_map(|layer| layer.sources());
+        let examples = sources.filter(|it| it.path.is_some()).map(|it| it.examples());
+        Ok((examples.collect::<Result<Vec<_>, _>>()?, policy))
+    });
+    let (examples, policy) = match loaded {
+        Ok(loaded) => loaded,
+        Err(mistake) => return Ok(Err(mistake)),
+    };
+    let (system, root) = (System::detect(), project.roots.first().map(String::as_str));
+    let trials = examples.into_iter().flatten().map(|example| {
+        let caller = Caller::new("agent", "test").in_tenant(tenant);
+        Trial::run(example, &policy, root, caller, &system.machine())
+    });
+    let trials = trials.collect::<Result<_, _>>()?;
+    let listed = context.peek(|store| store.tools())?.into_iter();
+    let listed: Vec<(String, Document)> =
+        listed.filter_map(|(server, text)| Some((server, Document::parse(text).ok()?))).collect();
+    let tools: Vec<KnownTool<'_>> =
+        listed.iter().map(|(server, it)| KnownTool { server, definition: it.root() }).collect();
+    Ok(Ok(Review { warnings: policy.lint(&tools, project, &system.machine()), policy, trials }))
+}
+
+/// Puts `text` in force, unless it fails its checks or the policy is no longer that of `stamp`.
+pub fn save(text: &str, stamp: &str, context: &Context<'_>) -> Result<(), Fault> {
+    let review = review(text, context)?.map_err(|it| Fault::new(400, "invalid_policy", it))?;
+    if let Some(trial) = review.trials.iter().find(|trial| !trial.passed()) {
+        let message = format!("nothing was saved, since the test \"{}\" fails", trial.example.name);
+        return Err(Fault::new(422, "failing_test", message));
+    }
+    let original = Original::read(context)?;
+    let is_saved = original.stamp() == stamp
+        && match &original.file {
+            Some(path) => {
+                replace_file(path, &original.in_its_form(text)).map_err(|error| {
+                    Fault::new(500, "internal", format!("cannot write {}: {error}", path.display()))
+                })?;
+                true
+            }
+            None => {
+                policies::check(text, &context.who.tenant)?;
+                context
+                    .write(|store| {
+                        let is_newest = store.published_number()? == original.number;
+                        is_newest.then(|| store.publish_policy(text, &context.by)).transpose()
+                    })?
+                    .is_some()
+            }
+        };
+    context.gate()?.0.look_again();
+    is_saved.then_some(()).ok_or_else(|| {
+        Fault::conflict("nothing was saved, since the policy has changed while you were editing")
+    })
+}
+
+impl Review {
+    /// The replay of exactly the files that were checked.
+    pub fn replay(&self, since: Option<Since>) -> Replay {
+        let own = self.policy.layers().filter(|layer| layer.tier() == Tier::User);
+        let files = own.flat_map(|layer| layer.sources()).filter(|source| source.path.is_some());
+        let mut texts = files.map(|source| source.text.clone());
+        Replay { text: texts.next(), includes: texts.collect(), since, ..Replay::default() }
+    }
+}
+
+impl Original {
+    pub fn read(context: &Context<'_>) -> Result<Self, Fault> {
+        context.who.require(ADMINS)?;
+        let Some(file) = context.gate()?.0.policy_file() else {
+            let (version, text) = context.peek(|store| store.published_policy(None))?.unzip();
+            return Ok(Self { file: None, text, number: version.map_or(0, |it| it.number) });
+        };
+        Ok(Self { text: read_file(&file)?, file: Some(file), number: 0 })
+    }
+
+    pub fn exists(&self) -> bool {
+        self.text.is_some()
+    }
+
+    /// As an editor shows it: with no byte order mark, and plain line ends.
+    pub fn text(&self) -> String {
+        let text = self.text.as_deref().unwrap_or(STARTER);
+        text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+    }
+
+    /// Changes whenever the policy does.
+    pub fn stamp(&self) -> String {
+        sha256(format!("{} {:?}", self.number, self.text).as_bytes())
+    }
+
+    fn in_its_form(&self, text: &str) -> String {
+        let old = self.text.as_deref().unwrap_or_default();
+        let mark = if old.starts_with('\u{feff}') { "\u{feff}" } else { "" };
+        [mark, &text.replace('\n', if old.contains("\r\n") { "\r\n" } else { "\n" })].concat()
+    }
+}
+
+fn read_file(path: &Path) -> Result<Option<String>, Fault> {
+    let name = path.display();
+    if path.is_relative() {
+        return Err(Fault::conflict(format!(
+            "{name} is a built-in pack; to edit a policy, start the console without --policy"
+        )));
+    }
+    match std::fs::read_to_string(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        read => read.map(Some).map_err(|error| {
+            Fault::conflict(format!("{name} cannot be read ({error}); it must be UTF-8 text"))
+        }),
+    }
+}

@@ -1,0 +1,155 @@
+//! How much of each limit is in use.
+
+use std::collections::{BTreeSet, HashSet};
+use std::ops::ControlFlow;
+
+use callgate_gate::{GateError, counter_of};
+use callgate_json::Json;
+use callgate_policy::{Action, Allowance, Amount, Call, Caller, Per, Project, Unit};
+use callgate_store::{Order, Query, Right};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::operation::{PEOPLE, public};
+use crate::{Context, Fault, Operation};
+
+/// A counter's name is a digest, so those in use are found from this many recent records.
+const RECENT: u64 = 2048;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ListBudgets {
+    /// Only the allowances that this session draws on.
+    pub session: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Budget {
+    pub limit: String,
+    /// Whose allowance it is, such as its `agent`. Empty for the one of the whole tenant.
+    pub by: std::collections::BTreeMap<String, String>,
+    /// A decimal number, as is `max`.
+    pub used: String,
+    pub max: String,
+    /// calls, tokens or bytes. Null for what an expression gives.
+    pub count: Option<String>,
+    /// session, run, or a duration.
+    pub per: String,
+    /// False in observe mode.
+    pub enforced: bool,
+}
+
+/// All that a limit can tell calls apart by.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Spender {
+    agent: String,
+    session: String,
+    project: String,
+    role: Option<String>,
+    run: Option<String>,
+    server: String,
+    tool: String,
+}
+
+impl Operation for ListBudgets {
+    const METHOD: &str = "GET";
+    const PATH: &str = "/v1/budgets";
+    const SUMMARY: &str = "List the allowances in use, the fullest first";
+    const RIGHTS: &[Right] = PEOPLE;
+    const NEEDS_GATE: bool = true;
+    type Outcome = Vec<Budget>;
+
+    fn perform(self, context: &Context<'_>) -> Result<Vec<Budget>, Fault> {
+        let ((gate, project), tenant) = (context.gate()?, &context.who.tenant);
+        let policy = gate.policy(tenant, project).map_err(GateError::from)?;
+        if policy.layers().all(|layer| layer.limits().next().is_none()) {
+            return Ok(Vec::new());
+        }
+        let (mut seen, mut counters, nowhere) = (HashSet::new(), Vec::new(), Project::default());
+        for spender in spenders(self.session.as_deref(), context)? {
+            let Spender { agent, session, project, role, run, server, tool } = spender;
+            let caller = Caller { role, run, ..Caller::new(&agent, &session).in_tenant(tenant) };
+            let tool = Action::Tool(&tool);
+            let call = Call::new(&caller, &server, tool, Json::EMPTY_OBJECT, &project, &nowhere);
+            for allowance in policy.allowances(&call) {
+                let counter = counter_of(&allowance.charge, &session);
+                if seen.insert((counter.session.clone(), counter.name.clone())) {
+                    counters.push((counter, allowance));
+                }
+            }
+        }
+        let mut budgets: Vec<Budget> = context.peek(|store| {
+            let mut budgets = Vec::new();
+            for (counter, allowance) in counters {
+                let used = Some(store.used(&counter)?).filter(|used| *used > Amount::ZERO);
+                budgets.extend(used.map(|used| Budget::new(allowance, used)));
+            }
+            Ok(budgets)
+        })?;
+        budgets.sort_by(|one, other| other.share().total_cmp(&one.share()));
+        Ok(budgets)
+    }
+}
+
+public!(Budget);
+
+impl Budget {
+    /// 1 when it is used up. A result's size can take it past that.
+    pub fn share(&self) -> f64 {
+        let [used, max] = [&self.used, &self.max].map(|it| it.parse::<f64>().unwrap_or_default());
+        if max > 0.0 { used / max } else { 1.0 }
+    }
+
+    fn new(Allowance { charge, by }: Allowance, used: Amount) -> Self {
+        let count = match charge.unit {
+            Unit::Calls => Some("calls"),
+            Unit::Tokens => Some("tokens"),
+            Unit::Bytes => Some("bytes"),
+            Unit::Other => None,
+        };
+        Self {
+            limit: charge.ruling.name.clone(),
+            by: by.into_iter().map(|(key, name)| (key.to_owned(), name)).collect(),
+            used: used.to_string(),
+            max: charge.max.to_string(),
+            count: count.map(str::to_owned),
+            per: match charge.per {
+                Per::Session => "session".to_owned(),
+                Per::Run => "run".to_owned(),
+                sliding => sliding.to_string().replace("in ", ""),
+            },
+            enforced: charge.is_enforced,
+        }
+    }
+}
+
+/// The sessions at work, and whoever made the latest calls.
+fn spenders(only: Option<&str>, context: &Context<'_>) -> Result<BTreeSet<Spender>, Fault> {
+    let mut sessions = context.look(|store| store.sessions())?;
+    sessions.retain(|session| only.is_none_or(|id| id == session.id));
+    let at_work = sessions.into_iter().map(|it| Spender {
+        agent: it.agent,
+        session: it.id,
+        project: it.project,
+        ..Spender::default()
+    });
+    let mut spenders: BTreeSet<Spender> = at_work.collect();
+    // The tenant's own allowances are in use even when nobody is at work.
+    spenders.extend(only.is_none().then(Spender::default));
+    let query = Query::default().named("type", ["decision"]).named("session", only);
+    context.find(&query, (Order::NewestFirst, RECENT), |record| {
+        let text = |key| record.json().text(key).map(String::from);
+        let name = |key| text(key).unwrap_or_default();
+        spenders.insert(Spender {
+            agent: name("agent"),
+            session: name("session"),
+            project: name("project"),
+            role: text("role"),
+            run: text("run"),
+            server: name("server"),
+            tool: name("tool"),
+        });
+        ControlFlow::<()>::Continue(())
+    })?;
+    Ok(spenders)
+}

@@ -1,0 +1,119 @@
+//! One-time links to the console, and the sign-ins that they become.
+//!
+//! Both are kept in the store, under a digest of their secret, so that any replica honours them.
+
+use std::time::Duration;
+
+use callgate_gate::GateError;
+use callgate_store::{Person, Right, Store, StoreError, sha256};
+use serde::{Deserialize, Serialize};
+
+use crate::operation::PEOPLE;
+use crate::operations::keys::tenant_of;
+use crate::{Fault, Principal};
+
+pub const LINK_PREFIX: &str = "cgl_";
+pub const LINK_LIFE: Duration = Duration::from_secs(5 * 60);
+const COOKIE_PREFIX: &str = "cgs_";
+
+/// Who is signed in.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Visitor {
+    tenant: String,
+    pub person: Person,
+    rights: Vec<Right>,
+    /// The digest of the key that it stems from, and ends with.
+    key: Option<String>,
+    life: Duration,
+}
+
+/// The sign-ins of one console.
+pub struct SignIns<'a> {
+    pub store: &'a Store,
+    /// Another console on the same store honours none of them.
+    pub realm: &'a str,
+}
+
+impl Visitor {
+    /// Fails for anyone but an approver or an administrator.
+    pub fn new(
+        who: &Principal,
+        person: Person,
+        key: Option<&str>,
+        life: Duration,
+    ) -> Result<Self, Fault> {
+        who.require(PEOPLE)?;
+        let rights = who.rights.iter().copied().filter(|right| PEOPLE.contains(right)).collect();
+        let key = key.map(|key| sha256(key.as_bytes()));
+        Ok(Self { tenant: who.tenant.clone(), person, rights, key, life })
+    }
+
+    pub fn principal(&self) -> Principal {
+        Principal {
+            tenant: self.tenant.clone(),
+            name: self.person.name.clone(),
+            role: self.person.role.clone(),
+            rights: self.rights.clone(),
+        }
+    }
+}
+
+impl SignIns<'_> {
+    /// Returns the link's code.
+    pub fn invite(&self, visitor: &Visitor) -> Result<String, Fault> {
+        self.keep(LINK_PREFIX, visitor, LINK_LIFE)
+    }
+
+    /// Uses the link up. None if it is unknown, used or too old, or its key has ended.
+    pub fn redeem(&self, code: &str) -> Result<Option<Visitor>, Fault> {
+        let Some(visitor) = self.find(LINK_PREFIX, code)? else { return Ok(None) };
+        let taken = self.store.write(&visitor.tenant, |store| store.unpark(&self.name(code)))?;
+        Ok(taken.map(|_| visitor))
+    }
+
+    /// Returns the cookie's secret.
+    pub fn begin(&self, visitor: &Visitor) -> Result<String, Fault> {
+        self.keep(COOKIE_PREFIX, visitor, visitor.life)
+    }
+
+    pub fn visitor(&self, cookie: &str) -> Result<Option<Visitor>, Fault> {
+        self.find(COOKIE_PREFIX, cookie)
+    }
+
+    pub fn end(&self, cookie: &str, visitor: &Visitor) -> Result<(), Fault> {
+        Ok(self.store.write(&visitor.tenant, |store| store.unpark(&self.name(cookie)).map(drop))?)
+    }
+
+    fn keep(&self, prefix: &str, visitor: &Visitor, life: Duration) -> Result<String, Fault> {
+        let secret = format!("{prefix}{}_{}", hex::encode(&visitor.tenant), random::<24>()?);
+        let state = serde_json::to_string(visitor).map_err(Fault::invalid)?;
+        self.store
+            .write(&visitor.tenant, |store| store.park(&self.name(&secret), 0, life, &state))?;
+        Ok(secret)
+    }
+
+    fn find(&self, prefix: &str, secret: &str) -> Result<Option<Visitor>, Fault> {
+        let Some(tenant) = tenant_of(prefix, secret) else { return Ok(None) };
+        let store = match self.store.read(&tenant) {
+            Err(StoreError::Missing(_)) => return Ok(None),
+            reader => reader?,
+        };
+        let state = store.parked(&self.name(secret))?.pop();
+        let visitor = state.and_then(|(_, state)| serde_json::from_str::<Visitor>(&state).ok());
+        match visitor.as_ref().and_then(|visitor| visitor.key.as_ref()) {
+            Some(key) if store.grants_for(key)?.is_empty() => Ok(None),
+            _ => Ok(visitor),
+        }
+    }
+
+    fn name(&self, secret: &str) -> String {
+        format!("console {}", sha256(format!("{} {secret}", self.realm).as_bytes()))
+    }
+}
+
+/// That many unguessable bytes, in hex.
+pub fn random<const N: usize>() -> Result<String, Fault> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(|error| GateError::Random(error.into()))?;
+    Ok(hex::encode(bytes))
+}

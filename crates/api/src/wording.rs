@@ -1,0 +1,71 @@
+//! Phrases that the terminal and the console share. Nothing here is escaped yet.
+
+use callgate_policy::{Charge, Invocation, shown};
+use callgate_store::{Grant, Request, State};
+use jiff::Timestamp;
+
+use crate::dry_run::cite;
+
+/// The time from now to `end`, in its largest fitting unit.
+pub fn time_left(end: Timestamp) -> String {
+    match (end.duration_since(Timestamp::now()).as_secs_f64().ceil() as i64).max(0) {
+        seconds @ 0..120 => format!("{seconds}s"),
+        seconds @ 120..7200 => format!("{}m", (seconds + 30) / 60),
+        seconds @ 7200..172_800 => format!("{}h", (seconds + 1800) / 3600),
+        seconds => format!("{}d", (seconds + 43_200) / 86_400),
+    }
+}
+
+pub fn lifetime(grant: &Grant) -> String {
+    match (&grant.session, grant.expires) {
+        (Some(session), _) => format!("for the session {session}"),
+        (None, Some(expires)) => format!("for {}", time_left(expires)),
+        (None, None) => "until revoked".to_owned(),
+    }
+}
+
+/// The word for an answer, and the rest of the sentence.
+pub fn confirmation(request: &Request, grant: Option<&Grant>) -> (&'static str, String) {
+    let (id, agent) = (&request.id, request.agent());
+    let call = format!("this call of {} {}", request.server(), request.details.tool);
+    match (request.state, grant) {
+        (State::Approved, Some(grant)) => {
+            let (life, scope) = (lifetime(grant), grant.cover.describe());
+            (
+                "Approved",
+                format!("{id}, and {life}: {scope}. `callgate revoke {}` ends that.", grant.id),
+            )
+        }
+        (State::Approved, None) => (
+            "Approved",
+            format!("{id}: {agent} may run {call} once, within {}.", time_left(request.expires)),
+        ),
+        _ => ("Denied", format!("{id}: {agent} may not run {call}.")),
+    }
+}
+
+/// Operands and flags, though not in the order in which they were written.
+pub fn words(command: &Invocation) -> String {
+    let operands = command.operands.iter().map(|operand| operand.text.clone());
+    let flags = command.flags.iter().map(|flag| {
+        flag.value
+            .as_ref()
+            .map_or_else(|| flag.name.to_string(), |value| format!("{} {value}", flag.name))
+    });
+    let line = [command.program.clone()]
+        .into_iter()
+        .chain(operands)
+        .chain(flags)
+        .collect::<Vec<_>>()
+        .join(" ");
+    shown(&line.chars().take(160).collect::<String>())
+}
+
+/// What a call would take of a limit.
+pub fn share(charge: &Charge) -> String {
+    let limit = cite(&charge.ruling);
+    match &charge.amount {
+        Ok(amount) => format!("{limit}: takes {amount} of {} {}", charge.max, charge.per),
+        Err(cause) => format!("{limit}: refuses it, since {cause}"),
+    }
+}

@@ -1,0 +1,13 @@
+//! One file a section.
+
+pub mod decision;
+pub mod editor;
+pub mod grants;
+pub mod inbox;
+pub mod ledger;
+pub mod overview;
+pub mod pins;
+pub mod policy;
+mod replay;
+pub mod sessions;
+pub mod timeline;

@@ -1,0 +1,169 @@
+//! The rules in force, and what they would say to a call.
+
+use callgate_api::Right;
+use callgate_api::authoring::{self, Attempt};
+use callgate_api::dry_run::cite;
+use callgate_api::story::table_at;
+use callgate_api::timeline::{StepLine, Tone};
+use callgate_api::wording::share;
+use callgate_policy::{Layer, Request, Ruling, Tier, Verdict, fold};
+use maud::{Markup, html};
+
+use crate::form::address;
+use crate::parts::{
+    Text, counted, facts, heading, listing, notice, sentence, steps, tabs, verdict,
+};
+use crate::{Answer, Form, Visit};
+
+const TABS: [(&str, &str); 3] = [("policy", "Rules"), ("try", "Try a call"), ("edit", "Edit")];
+/// Past this many rules in a layer, only their names and places are listed.
+const MAX_QUOTED: usize = 300;
+
+pub fn top(visit: &Visit<'_>, current: &str, about: &str) -> Markup {
+    let all = TABS.map(|(page, name)| (page.to_owned(), name));
+    heading(
+        "Policy",
+        about,
+        html! { @if visit.holds(Right::Admin) { (tabs("Policy", all, current)) } },
+    )
+}
+
+pub fn rules(visit: &Visit<'_>) -> Answer {
+    let policy = authoring::in_force(visit.context)?;
+    let content = html! {
+        (top(visit, "Rules", "Order never matters: deny beats ask, and ask beats allow."))
+        @for one in policy.layers() { (layer(one)) }
+    };
+    visit.page("policy", "Policy", content)
+}
+
+/// The form is posted, so that no argument stays in the browser's history.
+pub fn attempt(visit: &Visit<'_>) -> Answer {
+    visit.context.who().require(&[Right::Admin])?;
+    let form = visit.form;
+    let input = |name: &str, label: &str, example: &str| {
+        html! { label { (label) input name=(name) value=(form.text(name)) placeholder=(example) autocapitalize="off"; } }
+    };
+    let controls = html! {
+        .stack {
+            label {
+                "A shell command, or a tool’s arguments as JSON"
+                textarea name="input" rows="3" spellcheck="false" autocapitalize="off"
+                    placeholder="git push --force origin main" { "\n" (form.lines("input")) }
+            }
+            .fields {
+                (input("tool", "Tool", "empty for a shell"))
+                (input("server", "Server", ""))
+                (input("agent", "Agent", ""))
+                (input("role", "Role", ""))
+                (input("labels", "Session’s labels", "untrusted, private"))
+            }
+            div { button.primary { "Try it" } }
+        }
+    };
+    let tried = asked(form).map(|attempt| authoring::attempt(&attempt, visit.context));
+    let content = html! {
+        (top(visit, "Try a call", "See what the policy in force would say. Nothing is run or recorded."))
+        section.card { (visit.post("try", &[], controls)) }
+        @match &tried {
+            Some(Ok(verdict)) => (judgement(verdict)),
+            Some(Err(fault)) => (notice(Tone::Bad, sentence(&fault.message.replace("--args takes", "a tool takes")))),
+            None => {},
+        }
+    };
+    let status = tried.and_then(Result::err).map_or(200, |fault| fault.status);
+    Ok(visit.page_with(status, "policy", "Try a call", content))
+}
+
+fn asked(form: &Form) -> Option<Attempt> {
+    let input = form.given("input").map(|_| form.lines("input"));
+    let labels = form.text("labels").split(',').map(str::trim).filter(|it| !it.is_empty());
+    Some(Attempt {
+        request: match form.given("tool") {
+            Some(tool) => Request::Tool(tool, input.unwrap_or_else(|| "{}".to_owned())),
+            None => Request::Shell(input?),
+        },
+        server: form.given("server"),
+        agent: form.given("agent"),
+        role: form.given("role"),
+        labels: labels.map(|label| fold(label).into_owned()).collect(),
+    })
+}
+
+fn judgement(judged: &Verdict) -> Markup {
+    let mut rows = vec![
+        ("written at", judged.ruling.source.clone().unwrap_or_default()),
+        ("reason", judged.reason.clone()),
+        ("instead", judged.ruling.instead.clone().unwrap_or_default()),
+        ("risk", format!("{} (class {})", judged.risk.as_str(), judged.class.as_str())),
+        ("labels", judged.labels.join(", ")),
+    ];
+    let observed = judged.observed.iter();
+    rows.extend(
+        observed.map(|(it, by)| ("if enforced", format!("{} by {}", it.as_str(), cite(by)))),
+    );
+    rows.extend(judged.charges.iter().map(|it| ("limit", share(it))));
+    rows.retain(|(_, value)| !value.is_empty());
+    html! {
+        section.card role="status" {
+            h2 { (verdict(judged.decision.as_str())) " " (Text(&judged.ruling.name)) }
+            (facts(rows.into_iter().map(|(label, value)| (label, html! { (Text(value)) }))))
+        }
+        section {
+            h2 { "Steps" }
+            .card.flush { (steps(&judged.steps.iter().map(StepLine::judged).collect::<Vec<_>>())) }
+        }
+    }
+}
+
+fn layer(layer: &Layer) -> Markup {
+    let name = match layer.tier() {
+        Tier::Organisation => "The organisation’s",
+        Tier::User => "Yours",
+        Tier::Project => "The project’s",
+        Tier::Flags => "From flags",
+        Tier::Guard => "Always on",
+    };
+    let (rules, limits) = (layer.rules().count(), layer.limits().count());
+    let all = layer.rules().map(|it| (it, false)).chain(layer.limits().map(|it| (it, true)));
+    let mut all: Vec<_> = all.collect();
+    all.sort_by_key(|(it, _)| it.source.as_ref().is_some_and(|at| at.starts_with("builtin:")));
+    html! {
+        section {
+            .spread {
+                h2 { (name) }
+                small {
+                    (counted(rules as u64, "rule")) @if limits > 0 { ", " (counted(limits as u64, "limit")) }
+                    @if let Some(default) = layer.default_ruling() { ", and otherwise " (verdict(default.decision.as_str())) }
+                }
+            }
+            @if !all.is_empty() {
+                .card.flush { ol.rows {
+                    @for (at, (ruling, is_limit)) in all.into_iter().enumerate() {
+                        li { (rule(ruling, is_limit, (at < MAX_QUOTED).then(|| written(layer, ruling)).flatten())) }
+                    }
+                } }
+            }
+        }
+    }
+}
+
+fn rule(ruling: &Ruling, is_limit: bool, text: Option<String>) -> Markup {
+    let source = ruling.source.as_deref().unwrap_or_default();
+    html! {
+        details {
+            summary.led {
+                span { (verdict(if is_limit { "limit" } else { ruling.decision.as_str() })) }
+                span { (Text(&ruling.name)) @if let Some(reason) = &ruling.reason { " " small.after { (Text(reason)) } } }
+                small title=(Text(source)) { (Text(source.rsplit(['/', '\\']).next().unwrap_or(source))) }
+            }
+            @if let Some(text) = text { (listing(&text)) }
+            p { a href=(address("timeline", &[("rule", &ruling.name)])) { "What it has decided" } }
+        }
+    }
+}
+
+fn written(layer: &Layer, ruling: &Ruling) -> Option<String> {
+    let (name, line) = ruling.source.as_ref()?.rsplit_once(':')?;
+    table_at(&layer.sources().iter().find(|source| source.name == name)?.text, line.parse().ok()?)
+}
