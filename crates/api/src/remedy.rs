@@ -3,15 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use callgate_json::Json;
-use callgate_policy::Access;
+use callgate_policy::{Access, SelectorText};
 use callgate_store::Fields;
-use toml_edit::{Array, InlineTable, Key, Value};
 
 use crate::timeline::StepLine;
 
 /// Of one access. More than these are named by the folder that they share.
 const MAX_NAMED: usize = 4;
-const MAX_TARGETS: usize = 256;
 
 /// What asks must share to count as the same.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -34,7 +32,7 @@ pub(crate) struct Remedy {
 /// What all the asked steps of one command have in common.
 struct Shared {
     flags: Vec<String>,
-    /// None once some step had none, or there are too many.
+    /// None once some step had none.
     effects: Option<BTreeMap<&'static str, BTreeSet<String>>>,
 }
 
@@ -60,9 +58,7 @@ impl Remedy {
             let new = || Shared { flags: flags.clone(), effects: Some(BTreeMap::new()) };
             let shared = self.steps.entry(words.join(" ")).or_insert_with(new);
             shared.flags.retain(|flag| flags.contains(flag));
-            shared.effects.take_if(|all| {
-                effects.is_empty() || all.values().any(|targets| targets.len() > MAX_TARGETS)
-            });
+            shared.effects.take_if(|_| effects.is_empty());
             if let Some(all) = &mut shared.effects {
                 effects
                     .into_iter()
@@ -76,47 +72,45 @@ impl Remedy {
         if let Some(obstacle) = self.obstacle {
             return (obstacle.to_owned(), None);
         }
-        let mut selectors: Vec<InlineTable> = self
-            .steps
-            .iter()
-            .map(|(command, shared)| self.selector(command, Some(shared)))
-            .collect();
-        selectors.extend(selectors.is_empty().then(|| self.selector("", None)));
+        let Some(selectors) = self.selectors() else {
+            return ("No pattern selects just these commands and paths.".to_owned(), None);
+        };
         if self.subject.rule == "default" {
-            let rule = |selector: &InlineTable| {
-                format!("[[rule]]\ndecision = \"allow\"\n{}", selector.clone().into_table())
-            };
+            let rule =
+                |it: &SelectorText| format!("[[rule]]\ndecision = \"allow\"\n{}", it.lines());
             let rules: Vec<String> = selectors.iter().map(rule).collect();
             return ("To end them, add to your policy:".to_owned(), Some(rules.join("\n")));
         }
-        let except = format!("except = {}\n", one_or_many(selectors));
+        let except = match &selectors.iter().map(SelectorText::inline).collect::<Vec<_>>()[..] {
+            [only] => format!("except = {only}\n"),
+            many => format!("except = [{}]\n", many.join(", ")),
+        };
         match self.source.as_deref().unwrap_or_default() {
             source if source.starts_with("builtin:") => (
                 "To end them, add to the policy that includes the rule:".to_owned(),
-                Some(format!("[override.{}]\n{except}", Key::new(&self.subject.rule))),
+                Some(format!("[override.{}]\n{except}", SelectorText::quoted(&self.subject.rule))),
             ),
             source => (format!("To end them, add to the rule at {source}:"), Some(except)),
         }
     }
 
-    fn selector(&self, command: &str, shared: Option<&Shared>) -> InlineTable {
-        let mut table = InlineTable::new();
-        table.insert("server", literal(&self.subject.server).into());
-        table.insert("tool", literal(&self.subject.tool).into());
-        let Some(Shared { flags, effects }) = shared else { return table };
-        if !command.is_empty() {
-            table.insert(
-                "command",
-                literal(&[&[command.to_owned()], &flags[..]].concat().join(" ")).into(),
-            );
+    fn selectors(&self) -> Option<Vec<SelectorText>> {
+        let Subject { server, tool, .. } = &self.subject;
+        let call = SelectorText::default().names("server", [&**server]).names("tool", [&**tool]);
+        let narrowed = |(command, Shared { flags, effects }): (&String, &Shared)| {
+            let words = command.split(' ').chain(flags.iter().map(String::as_str));
+            let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
+            words.iter().all(|word| SelectorText::is_plain_name(word)).then_some(())?;
+            let command = (!words.is_empty()).then(|| words.join(" "));
+            let mut effects = effects.iter().flatten();
+            effects.try_fold(call.clone().patterns("command", command), |it, (access, targets)| {
+                Some(it.patterns(access, patterns(access, targets)?))
+            })
+        };
+        match self.steps.is_empty() {
+            true => Some(vec![call]),
+            false => self.steps.iter().map(narrowed).collect(),
         }
-        let patterns = |(access, targets)| Some((access, patterns(access, targets)?));
-        let effects =
-            effects.iter().flatten().map(|(access, targets)| patterns((*access, targets)));
-        for (access, patterns) in effects.collect::<Option<Vec<_>>>().unwrap_or_default() {
-            table.insert(access, one_or_many(patterns));
-        }
-        table
     }
 }
 
@@ -141,25 +135,16 @@ fn obstacle(record: &Fields) -> Option<&'static str> {
     }
 }
 
-/// None if they share nothing narrower than everything.
 fn patterns(access: &str, targets: &BTreeSet<String>) -> Option<Vec<String>> {
-    if targets.len() <= MAX_NAMED || access == Access::Host.as_str() {
-        return Some(targets.iter().map(|target| literal(target)).collect());
+    if access == Access::Host.as_str() {
+        return targets.iter().map(|host| SelectorText::host(host)).collect();
     }
-    let parts = |path: &'_ String| path.split('/').map(str::to_owned).collect::<Vec<_>>();
-    let mut folder = parts(targets.first()?);
-    for other in targets.iter().map(parts) {
-        folder.truncate(folder.iter().zip(&other).take_while(|(a, b)| a == b).count());
+    if targets.len() <= MAX_NAMED {
+        return targets.iter().map(|path| SelectorText::path(path, None, None)).collect();
     }
-    (folder.len() > 1).then(|| vec![format!("{}/**", literal(&folder.join("/")))])
-}
-
-/// Globs have no escape, so the narrowest that matches a `*` is a `?`.
-fn literal(name: &str) -> String {
-    name.replace('*', "?")
-}
-
-fn one_or_many(items: Vec<impl Into<Value>>) -> Value {
-    let mut array: Array = items.into_iter().map(Into::into).collect();
-    if array.len() == 1 { array.remove(0) } else { array.into() }
+    let mut folder: Vec<&str> = targets.first()?.split('/').collect();
+    for other in targets {
+        folder.truncate(folder.iter().zip(other.split('/')).take_while(|(a, b)| *a == b).count());
+    }
+    Some(vec![SelectorText::path(&folder.join("/"), None, None)? + "/**"])
 }

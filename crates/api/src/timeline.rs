@@ -259,7 +259,8 @@ impl StepLine {
     pub(crate) fn of(step: Json<'_>) -> Self {
         let text = |key| step.text(key).map(String::from);
         let list = |key| step.get(key).into_iter().flat_map(Json::items).filter_map(Json::as_str);
-        let words = step.text("program").into_iter().chain(list("subcommands"));
+        let program = step.text("program_path").or_else(|| step.text("program"));
+        let words = program.into_iter().chain(list("subcommands"));
         let words: Vec<String> = words.map(String::from).collect();
         let flags: Vec<String> = list("flags").map(String::from).collect();
         let effects = [Access::Read, Access::Write, Access::Delete, Access::Any, Access::Host]

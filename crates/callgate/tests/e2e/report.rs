@@ -52,8 +52,9 @@ fn a_suggested_rule_ends_its_asks_and_no_others() {
         (STARTER, ["npm publish --dry-run", "npm publish --dry-run --json"], &["npm publish"]),
         (STARTER, ["echo a > .env", "echo b > .env"], &["echo a > web/.env"]),
         (BARE, ["cargo test a | tail -3", "cargo test | tail"], &["cargo run", "ls"]),
-        (BARE, ["cat 'a\"*.txt'", "cat -n b.txt"], &["cat a.txt", "cat 'a\"bc.txt'"]),
+        (BARE, ["cat 'a\"b.txt'", "cat -n b.txt"], &["cat a.txt", "cat 'a\"bc.txt'"]),
         (BARE, [many, "touch out/g"], &["touch web/a"]),
+        (BARE, ["./out/run.sh a", "out/run.sh"], &["web/run.sh"]),
         (OWN, ["curl https://a.example/x", "curl -s https://a.example"], &["curl b.example"]),
     ] {
         let world = World::new(policy).furnished();
