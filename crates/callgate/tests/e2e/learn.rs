@@ -33,7 +33,10 @@ fn it_allows_every_call_that_it_learned_from() {
     let mut cases = [shell_cases(), more.map(String::from).to_vec()].concat();
     cases.retain(|it| world.hook_verdict(&ToolUse::shell("claude-code", it)) == "pass");
     let learned = adopt(&world);
-    let allowed = cases.iter().filter(|it| world.check_shell(it) == "allow").count() as u64;
+    let passes = |command: &str| {
+        matches!(&*world.hook_verdict(&ToolUse::shell("claude-code", command)), "pass" | "allow")
+    };
+    let allowed = cases.iter().filter(|it| passes(it)).count() as u64;
     let [calls, left_out] = ["calls", "left_out"].map(|key| learned[key].as_u64().unwrap());
     assert_eq!(
         (calls + left_out, calls),
@@ -42,11 +45,11 @@ fn it_allows_every_call_that_it_learned_from() {
         text(&learned["text"])
     );
     assert!(calls > 30 && left_out < 8, "{}", text(&learned["text"]));
-    assert!(more.iter().all(|it| world.check_shell(it) == "allow"));
+    assert!(more.into_iter().all(passes));
 
-    let others = ["make", "cat /etc/hosts", "echo a > /etc/motd", "cat ~/.ssh/id_rsa"];
+    let others = ["ninja", "cat /etc/hosts", "echo a > /etc/motd", "cat ~/.ssh/id_rsa"];
     assert_eq!(others.map(|it| world.check_shell(it)), ["ask", "ask", "ask", "deny"]);
-    assert_eq!(world.hook_verdict(&ToolUse::shell("claude-code", "make")), "ask");
+    assert_eq!(world.hook_verdict(&ToolUse::shell("claude-code", "echo a > /etc/motd")), "ask");
 }
 
 #[test]

@@ -68,7 +68,8 @@ fn money_adds_up_exactly_and_what_cannot_be_counted_is_refused() {
     }
     let outcomes = [(); 11].map(|()| proxy.outcome("refund", json!({"amount": 0.1})));
     assert_eq!(outcomes.iter().position(|outcome| outcome != "ran"), Some(10));
-    assert_eq!(world.records("decision")[8]["amounts"], json!([{"limit": "cap", "amount": "0.1"}]));
+    let counted = &world.records("decision")[8]["amounts"][0];
+    assert_eq!(["limit", "amount", "used"].map(|key| text(&counted[key])), ["cap", "0.1", "0"]);
     assert_eq!(proxy.outcome("echo", json!({})), "ran");
 }
 

@@ -97,7 +97,7 @@ fn history_under_the_policy_that_produced_it_changes_nothing() {
     assert_eq!(outcomes(&mock(&world, &["--observe"]), &[pay(900)]), "ran");
 
     let replayed = &world.json(&["policy", "replay", "--fail-on", "any"])[0];
-    assert_eq!((&replayed["changes"], &replayed["calls"]), (&json!([]), &json!(cases.len() + 19)));
+    assert_eq!((&replayed["changes"], &replayed["calls"]), (&json!([]), &json!(cases.len() + 18)));
     assert_says(&world.run(&["policy", "replay"]).out, &["nothing changes"]);
     // Rules that are as they were stay determined beside a new one.
     let edited =

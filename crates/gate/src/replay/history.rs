@@ -64,7 +64,7 @@ pub(super) fn scan(
         for body in page.drain(..) {
             match serde_json::from_str(&body) {
                 Ok(record) => visit(&record)?,
-                Err(_) => unreadable += 1,
+                Err(_) => unreadable += u64::from(!Recorded::is_of_another_kind(&body)),
             }
         }
         first = end + 1;

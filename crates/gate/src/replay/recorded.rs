@@ -126,6 +126,13 @@ pub(super) struct RecordedStep {
 }
 
 impl Recorded<'_> {
+    /// Whether replay has no use for the record, whose fields may then mean anything.
+    pub fn is_of_another_kind(body: &str) -> bool {
+        let used = ["decision", "result", "finding", "label", "session", "approval"];
+        let record = serde_json::from_str::<serde_json::Value>(body).unwrap_or_default();
+        record.get("type").and_then(|it| it.as_str()).is_some_and(|kind| !used.contains(&kind))
+    }
+
     pub fn session(&self) -> &str {
         self.session.as_deref().unwrap_or_default()
     }

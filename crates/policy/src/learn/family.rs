@@ -60,7 +60,7 @@ pub(super) struct Seen {
     pub steps: u64,
     pub agents: BTreeSet<String>,
     pub places: Places,
-    /// Whether `places` holds folders that were not seen as such.
+    /// Whether rounding `places` again would make no room.
     pub is_rounded: bool,
 }
 
