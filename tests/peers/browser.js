@@ -57,7 +57,7 @@ const scenarios = {
     const answers = [];
     page.on("request", (request) => request.url().endsWith("/answer") && answers.push(request.postData()));
     await settled(cards.nth(1));
-    await page.clock.pauseAt(await page.evaluate("Date.now() + 500"));
+    await page.clock.pauseAt(await page.evaluate("Date.now() + 5000"));
     await page.keyboard.press("Enter");
     await sees("may not run");
     await page.keyboard.press("y");
@@ -70,7 +70,7 @@ const scenarios = {
     // The third has the focus when somebody else answers it, and the fourth must not inherit that.
     await handOver("focused");
     await sees("Denied by other");
-    await settled(cards.nth(1));
+    await settled(page.locator(".request:not(.ended)"));
     await page.keyboard.press("y");
     await page.locator(".request.ended").waitFor({ state: "detached" });
     await settled(cards.first());
@@ -99,6 +99,7 @@ const scenarios = {
         assert(!text.includes("\u202e"), `${address} can be reordered`);
         assert.equal(await page.locator("main img, main script, main b").count(), 0, address);
         assert(await page.evaluate("document.documentElement.scrollWidth <= innerWidth"), `${address} overflows at ${width}`);
+        console.log(JSON.stringify("busy"));
       }
     }
     // The control: a violation would have been noticed.

@@ -51,7 +51,7 @@ function post(page, fields) {
  * @param {Response} response @returns {Promise<HTMLElement>} */
 async function fragment(response) {
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  const part = find("body > .request, .notice:not([hidden])", page);
+  const part = find("body > .request, p.notice:not([hidden])", page);
   if (!part) throw new Error("the answer cannot be read");
   return document.adoptNode(part);
 }

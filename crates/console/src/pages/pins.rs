@@ -27,7 +27,7 @@ pub fn page(visit: &Visit<'_>) -> Answer {
     let content = html! {
         (top)
         @if servers.is_empty() {
-            (empty("No server is pinned yet", html! { "One is, when a client first lists its tools." }))
+            (empty("No server is pinned yet", html! { "A server is pinned when a client first lists its tools." }))
         }
         @for row in &servers { (server(visit, row)) }
     };

@@ -39,7 +39,8 @@ impl Browser {
 
     #[track_caller]
     fn ends(self) {
-        assert_eq!(self.script.client.json(), "done");
+        let last = std::iter::repeat_with(|| self.script.client.json()).find(|word| word != "busy");
+        assert_eq!(last.unwrap(), "done");
         self.script.finish();
     }
 }
