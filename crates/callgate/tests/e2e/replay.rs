@@ -99,10 +99,13 @@ fn history_under_the_policy_that_produced_it_changes_nothing() {
     let replayed = &world.json(&["policy", "replay", "--fail-on", "any"])[0];
     assert_eq!((&replayed["changes"], &replayed["calls"]), (&json!([]), &json!(cases.len() + 18)));
     assert_says(&world.run(&["policy", "replay"]).out, &["nothing changes"]);
-    // Rules that are as they were stay determined beside a new one.
+    // Beside a new rule the others stay determined. Only the tool whose name was masked is in doubt.
     let edited =
         VARIED.replace("rule = [", "rule = [{ name = 'new', decision = 'deny', tool = 'inbox' },");
-    assert_eq!(replay(&world, &edited, &[]), ["1 deny>allow tools", "1 allow>deny new"]);
+    assert_eq!(
+        replay(&world, &edited, &[]),
+        ["1 deny>allow tools", "1 allow>deny new", "1 ask>ask|deny new"]
+    );
 }
 
 #[test]
