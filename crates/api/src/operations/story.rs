@@ -155,7 +155,7 @@ impl Outcome for Traced {
 pub(crate) fn decision(context: &Context<'_>, id: &str) -> Result<Fields, Fault> {
     let seq = seq_of_id(id).unwrap_or(0);
     let entry = context.peek(|store| store.entry(seq))?;
-    if entry.is_none() && (1..=context.peek(|store| store.standing())?.pruned_to).contains(&seq) {
+    if (1..=context.peek(|store| store.standing())?.pruned_to).contains(&seq) {
         return Err(Fault::not_found(format!(
             "record {seq} was pruned; look for {id} in the archive"
         )));

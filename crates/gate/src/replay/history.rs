@@ -51,7 +51,7 @@ pub(super) fn scan(
 ) -> Result<u64, GateError> {
     let (oldest, last) = match gate.store.read(tenant) {
         Err(StoreError::Missing(_)) => return Ok(0),
-        store => store?.stored_seqs()?.into_inner(),
+        store => store?.unpruned_seqs()?.into_inner(),
     };
     first = first.max(oldest);
     let (mut page, mut unreadable) = (Vec::new(), 0);

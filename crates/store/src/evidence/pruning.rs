@@ -1,12 +1,13 @@
 //! Removes the oldest records, and leaves on the record what is needed to verify the rest.
 
+use std::ops::ControlFlow;
 use std::thread;
 use std::time::Duration;
 
 use super::signing::public_key;
 use super::tree::{Node, Span, digest};
 use super::{Checkpoint, EvidenceError, Fault, Signer};
-use crate::{Person, Record, Store, StoreError};
+use crate::{Fields, Found, Order, Person, Query, Record, Store, StoreError};
 
 /// How many records are deleted under one hold of the write lock.
 const BATCH: u64 = 1000;
@@ -37,6 +38,7 @@ impl Store {
         span.push(Node::leaf(through, &last), drop);
         reader.tree(standing.pruned_to).check_extends(&checkpoint, through, span.root())?;
         drop(reader);
+        self.check_sealed(tenant, signer, standing.pruned_to)?;
 
         let seal = signer.seal(through, span.root())?;
         Ok(self.write_durably(tenant, |store| {
@@ -63,6 +65,27 @@ impl Store {
             thread::sleep(BREATH);
         }
         Ok(last < through)
+    }
+
+    /// A new seal covers every earlier record too, so it would launder a head that was cut off.
+    fn check_sealed(
+        &self,
+        tenant: &str,
+        signer: &Signer,
+        pruned_to: u64,
+    ) -> Result<(), EvidenceError> {
+        if pruned_to == 0 {
+            return Ok(());
+        }
+        let (key, prunes) = (public_key(signer)?, Query::default().named("type", ["prune"]));
+        let seals = |record: Fields| match key.open(&record.text("seal")) {
+            Ok(seal) if seal.is_seal && seal.size >= pruned_to => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
+        };
+        match self.find(tenant, &prunes, (Order::NewestFirst, u64::MAX), seals)? {
+            Found::Stopped(()) => Ok(()),
+            Found::Tired(_) | Found::All => Err(Fault::Beheaded(pruned_to + 1).at(1).into()),
+        }
     }
 }
 

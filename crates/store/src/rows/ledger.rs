@@ -25,8 +25,14 @@ impl Reader<'_> {
         Ok(self.head()?.seq)
     }
 
+    /// The records that count. No verification reads what lies among the pruned ones, so nothing may show it.
+    pub fn unpruned_seqs(&self) -> Result<RangeInclusive<u64>, StoreError> {
+        let (first, last) = self.stored_seqs()?.into_inner();
+        Ok(first.max(self.standing()?.pruned_to.saturating_add(1))..=last)
+    }
+
     /// From the oldest record that is stored to the newest.
-    pub fn stored_seqs(&self) -> Result<RangeInclusive<u64>, StoreError> {
+    pub(crate) fn stored_seqs(&self) -> Result<RangeInclusive<u64>, StoreError> {
         let last = self.last_seq()?;
         let first = self.db.value(
             "SELECT position FROM ledger WHERE position BETWEEN ? AND ? ORDER BY position LIMIT 1",

@@ -127,7 +127,7 @@ impl Store {
         order: Order,
         mut visit: impl FnMut(Block<'_>) -> Next<B>,
     ) -> Result<Option<B>, StoreError> {
-        let stored = self.read(tenant)?.stored_seqs()?;
+        let stored = self.read(tenant)?.unpruned_seqs()?;
         let first = query.after.saturating_add(1).max(*stored.start());
         let last = query.before.map_or(u64::MAX, |it| it.saturating_sub(1)).min(*stored.end());
         if first > last {

@@ -82,6 +82,37 @@ fn a_cut_head_does_not_pass_as_a_prune() {
 }
 
 #[test]
+fn a_later_prune_does_not_launder_a_cut_head() {
+    let ledger = Ledger::new(None);
+    let records = ledger.deny(300).records();
+    // The subtree of the first 256 records is stored, so signing can go on without them.
+    ledger.plant(&records[256..]);
+    ledger.sql("UPDATE evidence SET pruned_to = 256");
+    let refused = ledger.audit(&["prune", "--before", "1ms", "--archive", "first"]);
+    assert_says(&refused.err, &["the records before 257 are missing"]);
+    assert_eq!(ledger.verify(&[]), "gap");
+
+    ledger.plant(&records);
+    ledger.sql("UPDATE evidence SET pruned_to = 0");
+    assert_eq!(ledger.audit(&["prune", "--before", "1ms", "--archive", "second"]).code, 0);
+    assert_eq!(ledger.verify(&[]), "ok");
+}
+
+#[test]
+fn a_record_planted_among_the_pruned_is_shown_nowhere() {
+    let ledger = Ledger::new(None);
+    let mut planted = ledger.deny(3).records().remove(2);
+    ledger.prune("archive");
+    let (left, id) = (ledger.records(), text(&planted["id"]));
+    planted["outcome"] = json!("allowed");
+    ledger.plant(&[&[planted], &left[..]].concat());
+    assert_eq!(ledger.world.json(&["log"]), left);
+    assert_says(&ledger.world.run(&["why", &id]).err, &["pruned"]);
+    let learned = ledger.world.json(&["policy", "learn"]).remove(0);
+    assert_eq!([&learned["calls"], &learned["left_out"]], [0, 0]);
+}
+
+#[test]
 fn nothing_is_deleted_unless_it_is_intact_and_archived() {
     let ledger = Ledger::new(None);
     let records = ledger.deny(300).records();
