@@ -194,20 +194,18 @@ fn history(context: &Context<'_>, decision: &Fields) -> Result<Vec<Entry>, Fault
     Ok(entries.into_values().collect())
 }
 
-/// From the text whose digest the ledger named before the decision, not from today's file.
+/// From the text whose digest the ledger names for that policy, not from today's file.
 fn rule_text(context: &Context<'_>, decision: &Fields) -> Result<Option<String>, Fault> {
     let source = decision.text("source");
     let place = source.rsplit_once(':').and_then(|(name, line)| Some((name, line.parse().ok()?)));
     let Some((name, line)) = place else { return Ok(None) };
-    let mut query = Query::default().citing([decision.text("policy").into_owned()]);
-    query.before = Some(decision.entry.seq);
-    let Found::Stopped(policy) =
-        context.find(&query, (Order::NewestFirst, u64::MAX), ControlFlow::Break)?
-    else {
-        return Ok(None);
-    };
-    let file = policy.items("files").find(|file| file.text("name").is_some_and(|it| it == name));
-    let Some(digest) = file.and_then(|file| file.text("digest")) else { return Ok(None) };
+    let query = Query::default().citing([decision.text("policy").into_owned()]);
+    let found = context.find(&query, (Order::NewestFirst, u64::MAX), |policy| {
+        let file = policy.items("files").find(|it| it.text("name").is_some_and(|it| it == name));
+        let digest = file.and_then(|file| file.text("digest")).map(String::from);
+        digest.map_or(ControlFlow::Continue(()), ControlFlow::Break)
+    })?;
+    let Found::Stopped(digest) = found else { return Ok(None) };
     Ok(context.read(|store| store.policy_text(&digest))?.and_then(|text| table_at(&text, line)))
 }
 

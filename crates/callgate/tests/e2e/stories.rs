@@ -45,9 +45,14 @@ fn why_quotes_the_rule_as_it_was_then_and_only_if_its_text_is_the_one_on_record(
         &[&steps[..], &["policy.toml:3", "\"git push\","]].concat(),
     );
 
-    let forge = "UPDATE policy_texts SET text = replace(text, 'git push', 'git pull')";
+    world.json(&["audit", "prune", "--before", "0s", "--archive", "archive.jsonl"]);
+    world.hook(&ToolUse::shell("claude-code", "git log"));
+    let third = text(&world.records("decision").pop().unwrap()["id"]);
+    assert_eq!(world.json(&["why", &third])[0]["rule_text"], then.replace("git push", "git"));
+
+    let forge = r#"UPDATE policy_texts SET text = replace(text, '"git"', '"svn"')"#;
     world.database().execute(forge, []).unwrap();
-    assert_eq!(world.json(&["why", &first])[0]["rule_text"], Value::Null);
+    assert_eq!(world.json(&["why", &third])[0]["rule_text"], Value::Null);
 }
 
 #[test]

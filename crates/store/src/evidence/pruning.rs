@@ -45,6 +45,7 @@ impl Store {
             if through > store.standing()?.pruned_to {
                 store.append(prune_record(&seal, &span, by))?;
                 store.keep_pruned(through, span.nodes())?;
+                store.forget_announcements()?;
             }
             Ok(())
         })?)

@@ -63,6 +63,7 @@ impl Store {
                     return Ok(false);
                 }
                 store.append(by.record("restart").with("abandoned", abandoned))?;
+                store.forget_summaries()?;
                 if let Some(seal) = &seal {
                     store.append(prune_record(seal, &start, by))?;
                 }

@@ -103,6 +103,11 @@ impl Transaction<'_> {
             .defer("REPLACE INTO good_policies (path, digest) VALUES (?, ?)", values![path, digest])
     }
 
+    /// Has the next process that starts name its policy again.
+    pub(crate) fn forget_announcements(&mut self) -> Result<(), StoreError> {
+        self.db.defer("DELETE FROM announced_policies WHERE tenant = ?", values![self.tenant])
+    }
+
     /// Notes that `digest` is now in force for the files named by `scope`, and says if that is news.
     pub fn announce_policy(&mut self, scope: &str, digest: &str) -> Result<bool, StoreError> {
         self.db.execute(

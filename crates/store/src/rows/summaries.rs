@@ -39,6 +39,11 @@ impl Reader<'_> {
 }
 
 impl Transaction<'_> {
+    /// For when records may have been replaced.
+    pub(crate) fn forget_summaries(&mut self) -> Result<(), StoreError> {
+        self.db.defer("DELETE FROM summaries WHERE tenant = ?", values![self.tenant])
+    }
+
     pub(crate) fn keep_summary(&mut self, block: u64, summary: &Summary) -> Result<(), StoreError> {
         let Summary { earliest, latest, sieve, tally } = summary;
         self.db.defer(
