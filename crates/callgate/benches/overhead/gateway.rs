@@ -11,18 +11,23 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use crate::peers;
-use crate::proxy::{PEERS, callgate, check_ledger, compile_peers, memory_mib};
-use crate::samples::{Samples, heading, row};
+use crate::program::{PEERS, callgate, check_ledger, memory_mib, scratch_home};
+use crate::rules;
+use crate::samples::in_turns;
+use crate::table::{Target, heading, judged_row, row};
 
 const TURNS: usize = 20;
 const CALLS_A_TURN: usize = 500;
 const CONNECTIONS: usize = 64;
 const LOAD_FOR: Duration = Duration::from_secs(5);
 const HELD: usize = 1000;
-const POLICY: &str = r#"include = ["builtin:starter"]
-approvals = { wait = "2m" }
-rule = [{ decision = "ask", tool = "pay" }]
+const TARGET: Target = Target::Ratio { must: 4.0, goal: 2.5 };
+const POLICY: &str = r#"approvals = { wait = "2m" }
 limit = [{ tool = "counted", max = 1000000000, per = "1h" }]
+
+[[rule]]
+decision = "ask"
+tool = "pay"
 "#;
 
 /// A process that listens. It is ended when this is dropped.
@@ -52,23 +57,13 @@ pub fn report() -> io::Result<()> {
     heading("gateway on SQLite", "TCP relay", "callgate");
     let mut calls = 0;
     for server in ["local", "remote"] {
-        let mut clients = [
+        let clients = [
             bench.client(&bench.relay, server, "echo", 0)?,
             bench.client(&bench.gateway, server, "echo", 0)?,
         ];
-        let mut samples = [Samples::default(), Samples::default()];
-        for _ in 0..TURNS {
-            for (client, samples) in clients.iter_mut().zip(&mut samples) {
-                (0..CALLS_A_TURN).try_for_each(|_| client.call().map(|time| samples.push(time)))?;
-            }
-        }
-        let [mut floor, mut measured] = samples;
-        row(
-            &format!("200 B call to a {server} server, p50"),
-            floor.micros(50),
-            measured.micros(50),
-            "µs",
-        );
+        let [mut floor, mut measured] = in_turns(clients, TURNS, CALLS_A_TURN, Client::call)?;
+        let label = format!("200 B call to a {server} server, p50");
+        judged_row(&label, floor.micros(50), measured.micros(50), "µs", Some(TARGET));
         row(
             &format!("200 B call to a {server} server, p99"),
             floor.micros(99),
@@ -82,10 +77,6 @@ pub fn report() -> io::Result<()> {
 
 pub fn report_team(store: &str) -> io::Result<()> {
     let mut bench = Bench::start(Some(store))?;
-    println!(
-        "On {} cores, which the clients, the server and PostgreSQL share.\n",
-        thread::available_parallelism()?
-    );
     heading(&format!("gateway on PostgreSQL, {CONNECTIONS} connections"), "TCP relay", "callgate");
     let (floor, mut calls) = (bench.load(&bench.relay, "local", "echo")?.1, 0);
     for (label, server, tool) in [
@@ -136,10 +127,8 @@ pub fn report_team(store: &str) -> io::Result<()> {
 
 impl Bench {
     fn start(store: Option<&str>) -> io::Result<Self> {
-        let home = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+        let home = scratch_home(&rules::policy(rules::USUAL, POLICY))?;
         let path = |name| home.path().join(name);
-        ["project/.git", "gate"].into_iter().try_for_each(|name| fs::create_dir_all(path(name)))?;
-        compile_peers()?;
         #[cfg(unix)]
         {
             use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -156,7 +145,6 @@ impl Bench {
             server.address
         );
         fs::write(path("project/gateway.toml"), settings)?;
-        fs::write(path("gate/policy.toml"), POLICY)?;
         let key = command(home.path(), store)
             .args(["key", "create", "--agent", "bench"])
             .output()?

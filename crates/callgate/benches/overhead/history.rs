@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use crate::gateway::Listening;
-use crate::proxy::{callgate, memory_mib};
-use crate::samples::{Samples, heading, row};
-use crate::week::{POLICY, Week};
+use crate::program::{callgate, memory_mib};
+use crate::samples::in_turns;
+use crate::table::{heading, row};
+use crate::week::{self, POLICY, Week};
 
 const TURNS: usize = 11;
 const QUERIES: [(&str, &str); 8] = [
@@ -53,12 +54,11 @@ struct Browser {
     _console: Listening,
 }
 
-pub fn report() -> io::Result<()> {
-    let weeks = [Week::new(10_000)?, Week::new(1_000_000)?];
-    let [few, many] = &weeks;
+pub fn report(many: &Week) -> io::Result<()> {
+    let few = &Week::new(week::RECORDS / 100)?;
     let titles = [few, many].map(|week| format!("{} rec.", week.records));
     heading("history", &titles[0], &titles[1]);
-    for week in &weeks {
+    for week in [few, many] {
         run(week, "audit checkpoint", "checkpoint")?;
         run(week, "audit export", "export")?;
         let stricter = "[[rule]]\ndecision = 'ask'\nwrite = 'src/part_1/**'";
@@ -80,26 +80,22 @@ pub fn report() -> io::Result<()> {
         row("  peak memory", small.peak_mib, large.peak_mib, "MiB");
     }
     for (label, line) in QUERIES {
-        in_turns(label, [few, many], |week| query(week, line))?;
+        compare(label, [few, many], |week| query(week, line))?;
     }
     let browsers = [(few, Browser::open(few)?), (many, Browser::open(many)?)];
     for page in PAGES {
         let label = format!("page {}", page.replace("=UNFINISHED", ""));
-        in_turns(&label, browsers.each_ref(), |(week, browser)| browser.get(&fill(week, page)))?;
+        compare(&label, browsers.each_ref(), |(week, browser)| browser.get(&fill(week, page)))?;
     }
-    println!();
     Ok(())
 }
 
-fn in_turns<T>(label: &str, pair: [&T; 2], act: impl Fn(&T) -> io::Result<()>) -> io::Result<()> {
-    let mut samples = [Samples::default(), Samples::default()];
-    for _ in 0..TURNS {
-        for (one, samples) in pair.iter().zip(&mut samples) {
-            let started = Instant::now();
-            act(one).map(|()| samples.push(started.elapsed()))?;
-        }
-    }
-    let [few, many] = samples.map(|mut samples| samples.micros(50) / 1e3);
+fn compare<T>(label: &str, pair: [&T; 2], act: impl Fn(&T) -> io::Result<()>) -> io::Result<()> {
+    let timed = |one: &mut &T| {
+        let started = Instant::now();
+        act(one).map(|()| started.elapsed())
+    };
+    let [few, many] = in_turns(pair, TURNS, 1, timed)?.map(|mut samples| samples.millis(50));
     row(label, few, many, "ms");
     Ok(())
 }

@@ -1,49 +1,58 @@
-//! Whole runs of `callgate hook`, with the starter policy and the ledger on, beside an empty process.
+//! Whole runs of `callgate hook`, beside an empty process.
 
-use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::proxy::{PEERS, callgate, check_ledger, compile_peers};
-use crate::samples::{Samples, heading, row};
+use crate::program::{PEERS, callgate, check_ledger, scratch_home};
+use crate::rules;
+use crate::samples::Samples;
+use crate::table::{Target, heading, judged_row};
 
+const TARGET: Target = Target::Ratio { must: 5.0, goal: 3.0 };
 const MEASURED_CALLS: usize = 250;
 /// Each call is two runs.
-const CALLS_BETWEEN: usize = 5000;
+const CALLS_BETWEEN: usize = 750;
+
+static NEXT_CALL: AtomicUsize = AtomicUsize::new(0);
 
 pub fn report() -> io::Result<()> {
-    let home = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
-    fs::create_dir_all(home.path().join("project/.git"))?;
-    compile_peers()?;
-    heading("hook", "empty process", "callgate");
-    let mut numbers = 0..;
-    measure("new store", home.path(), numbers.by_ref())?;
-    numbers.by_ref().take(CALLS_BETWEEN).try_for_each(|it| call(home.path(), it).map(drop))?;
-    measure("after 10,000 runs", home.path(), numbers)?;
+    let home = scratch_home(&rules::usual())?;
+    heading("hook, p50", "empty process", "callgate");
+    measure("new store", home.path())?;
+    (0..CALLS_BETWEEN).try_for_each(|_| call(home.path()).map(drop))?;
+    measure("after 2,000 runs", home.path())?;
     check_ledger(callgate(home.path()), 2 * MEASURED_CALLS + CALLS_BETWEEN)
 }
 
-fn measure(label: &str, home: &Path, numbers: impl Iterator<Item = usize>) -> io::Result<()> {
+fn measure(label: &str, home: &Path) -> io::Result<()> {
     let [mut floor, mut before, mut after] = [(); 3].map(|()| Samples::default());
-    for number in numbers.take(MEASURED_CALLS) {
-        floor.push(timed(Command::new(PEERS).env_clear(), "")?);
-        let [first, second] = call(home, number)?;
+    for _ in 0..MEASURED_CALLS {
+        floor.push(empty_process()?);
+        let [first, second] = call(home)?;
         before.push(first);
         after.push(second);
     }
-    let floor = floor.micros(50) / 1e3;
-    row(&format!("before a tool, {label}"), floor, before.micros(50) / 1e3, "ms");
-    row(&format!("after a tool, {label}"), floor, after.micros(50) / 1e3, "ms");
+    for (event, mut samples) in [("before", before), ("after", after)] {
+        let label = format!("{event} a tool, {label}");
+        judged_row(&label, floor.millis(50), samples.millis(50), "ms", Some(TARGET));
+    }
     Ok(())
 }
 
-fn call(home: &Path, number: usize) -> io::Result<[Duration; 2]> {
+pub fn empty_process() -> io::Result<Duration> {
+    timed(Command::new(PEERS).env_clear(), "")
+}
+
+/// The runs before a tool and after it.
+pub fn call(home: &Path) -> io::Result<[Duration; 2]> {
+    // Each call differs, or the starter's breaker would pause the session.
+    let number = NEXT_CALL.fetch_add(1, Ordering::Relaxed);
     let run = |event: &str| {
-        // Each call differs, or the starter's breaker would pause the session.
         let payload = json!({
             "hook_event_name": event, "tool_name": "Bash", "tool_use_id": format!("t{number}"),
             "tool_input": {"command": format!("cargo test case_{number} 2>&1 | tail -20")},

@@ -7,7 +7,8 @@ use std::{fs, io};
 
 use callgate_inspect::Scanner;
 
-use crate::samples::{Samples, heading, row};
+use crate::samples::Samples;
+use crate::table::{heading, row};
 
 const TURNS: usize = 15;
 const SMALL: usize = 64 << 10;
@@ -50,7 +51,7 @@ pub fn report() -> io::Result<()> {
             "",
         );
     }
-    println!("  The first scan of a process took {:.2} ms.\n", first.as_secs_f64() * 1e3);
+    println!("  The first scan of a process took {:.2} ms.", first.as_secs_f64() * 1e3);
     Ok(())
 }
 

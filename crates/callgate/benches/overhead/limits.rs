@@ -11,7 +11,8 @@ use callgate_json::Json;
 use callgate_policy::{Action, Call, Caller, Project};
 use jiff::Timestamp;
 
-use crate::samples::{Samples, heading, row};
+use crate::samples::Samples;
+use crate::table::{heading, row};
 
 const PAST_CALLS: usize = 1_000_000;
 const TURNS: usize = 20;
@@ -35,7 +36,6 @@ pub fn report() -> io::Result<()> {
         let [few, many] = &mut samples;
         row(label, few.micros(50), many.micros(50), "µs");
     }
-    println!();
     Ok(())
 }
 

@@ -1,71 +1,74 @@
-//! What the gate costs, beside a relay that only copies bytes. Run it with `cargo bench`.
+//! What the gate costs, each figure beside its floor. Run it with `cargo bench`, or some of its
+//! sections with `cargo bench -- proxy hook`.
 //!
-//! Everything is pinned to one core, and the two are measured in turns within one run, so the
-//! ratios hold on other machines better than the times do.
+//! Most sections are pinned to one core, and the things compared are measured in turns within one
+//! run, so the ratios hold on other machines better than the times do.
 
+mod cores;
 mod gateway;
 mod history;
 mod hook;
 mod inspect;
 mod limits;
+mod link;
+mod memory;
+mod payload;
 mod peers;
 mod policy;
 #[cfg(unix)]
 #[path = "../../../../tests/support/postgres.rs"]
 mod postgres;
+mod program;
 mod proxy;
+mod rules;
 mod samples;
+mod start;
+mod table;
 mod week;
 
 use std::io;
+use std::time::Instant;
+
+use cores::Cores;
+use week::SharedWeek;
+
+type Section = (&'static str, Cores, fn(&mut SharedWeek) -> io::Result<()>);
+
+const SECTIONS: &[Section] = &[
+    // First, so that its first scan is the first of the process.
+    ("inspect", Cores::One, |_| inspect::report()),
+    ("proxy", Cores::One, |_| proxy::report()),
+    ("json", Cores::One, |_| proxy::report_json()),
+    ("memory", Cores::One, |_| memory::report()),
+    ("hook", Cores::One, |_| hook::report()),
+    ("gateway", Cores::One, |_| gateway::report()),
+    #[cfg(unix)]
+    ("team", Cores::All, |_| gateway::report_team(&postgres::Postgres::start().url())),
+    ("policy", Cores::One, |_| policy::report()),
+    ("limits", Cores::One, |_| limits::report()),
+    ("start", Cores::One, |week| start::report(week.get()?)),
+    ("history", Cores::One, |week| history::report(week.get()?)),
+];
 
 fn main() -> io::Result<()> {
-    let arguments: Vec<String> =
-        std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    let wanted = |section: &str| {
-        arguments.is_empty() || arguments.iter().any(|argument| argument == section)
-    };
-    // First, as it is the one section that uses every core.
-    #[cfg(unix)]
-    if wanted("team") {
-        gateway::report_team(&postgres::Postgres::start().url())?;
+    let wanted: Vec<String> = std::env::args().skip(1).filter(|it| it != "--bench").collect();
+    let names: Vec<&str> = SECTIONS.iter().map(|(name, ..)| *name).collect();
+    if let Some(unknown) = wanted.iter().find(|it| !names.contains(&it.as_str())) {
+        let names = names.join(", ");
+        return Err(io::Error::other(format!(
+            "there is no section `{unknown}`; choose from {names}"
+        )));
     }
-    println!("{}\n", pin_to_one_core()?);
-    // First, so that its first scan is the first of the process.
-    if wanted("inspect") {
-        inspect::report()?;
-    }
-    if wanted("proxy") {
-        proxy::report()?;
-    }
-    if wanted("gateway") {
-        gateway::report()?;
-    }
-    if wanted("hook") {
-        hook::report()?;
-    }
-    if wanted("policy") {
-        policy::report()?;
-    }
-    if wanted("limits") {
-        limits::report()?;
-    }
-    if wanted("history") {
-        history::report()?;
+    program::compile_peers()?;
+    println!("Measuring {}.", program::BINARY.display());
+    let mut week = SharedWeek::default();
+    for (name, cores, report) in SECTIONS {
+        if wanted.is_empty() || wanted.iter().any(|it| it == name) {
+            let started = Instant::now();
+            println!("\n[{name}] {}", cores.apply()?);
+            report(&mut week)?;
+            println!("  This section took {:.0} s.", started.elapsed().as_secs_f64());
+        }
     }
     Ok(())
-}
-
-#[cfg(target_os = "linux")]
-fn pin_to_one_core() -> io::Result<String> {
-    let core = rustix::thread::sched_getcpu();
-    let mut only = rustix::thread::CpuSet::new();
-    only.set(core);
-    rustix::thread::sched_setaffinity(None, &only)?;
-    Ok(format!("All processes are pinned to core {core}."))
-}
-
-#[cfg(not(target_os = "linux"))]
-fn pin_to_one_core() -> io::Result<String> {
-    Ok("Processes are not pinned on this platform, so the ratios differ from Linux's.".to_owned())
 }

@@ -7,11 +7,15 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Command, Stdio};
 
+/// One more argument to these two names a file, which holds the result of the tool `REPORT`.
 pub const SERVER: &str = "--as-server";
 pub const RELAY: &str = "--as-relay";
 /// These two print their address, and end with their standard input.
 pub const HTTP_SERVER: &str = "--as-http-server";
 pub const TCP_RELAY: &str = "--as-tcp-relay";
+pub const REPORT: &str = "report";
+/// Room for what precedes `"result"`.
+const HEAD: usize = 40;
 
 #[allow(dead_code, reason = "used when this file is the whole program")]
 fn main() -> io::Result<()> {
@@ -73,8 +77,12 @@ fn relay_tcp(client: TcpStream) -> io::Result<()> {
 }
 
 /// Requests start `{"jsonrpc":"2.0","id":N,`, so a reply can reuse that much without parsing.
-fn answer(request: &mut Vec<u8>) {
+fn keep_head(request: &mut Vec<u8>) {
     request.truncate(request.split_inclusive(|&byte| byte == b',').take(2).map(<[u8]>::len).sum());
+}
+
+fn answer(request: &mut Vec<u8>) {
+    keep_head(request);
     request
         .extend_from_slice(b"\"result\":{\"content\":[{\"type\":\"text\",\"text\":\"done\"}]}}\n");
 }
@@ -82,19 +90,35 @@ fn answer(request: &mut Vec<u8>) {
 fn serve() -> io::Result<()> {
     let (mut input, mut output) =
         (BufReader::with_capacity(1 << 16, unbuffered(io::stdin())?), unbuffered(io::stdout())?);
+    let result = std::env::args_os().nth(2).map(std::fs::read).transpose()?;
+    let mut large = result.map(|it| [&[b' '; HEAD][..], b"\"result\":", &it, b"}\n"].concat());
     let mut line = Vec::new();
     while input.read_until(b'\n', &mut line)? > 0 {
-        answer(&mut line);
-        output.write_all(&line)?;
+        if let Some(reply) = large.as_mut().filter(|_| calls_report(&line)) {
+            // The head changes in place, since a copy of the result would raise the floor.
+            keep_head(&mut line);
+            line.resize(HEAD, b' ');
+            reply.iter_mut().zip(&line).for_each(|(to, from)| *to = *from);
+            output.write_all(reply)?;
+        } else {
+            answer(&mut line);
+            output.write_all(&line)?;
+        }
         line.clear();
     }
     Ok(())
+}
+
+fn calls_report(request: &[u8]) -> bool {
+    let name = request.split(|&byte| byte == b',').nth(3);
+    name.and_then(|it| it.strip_suffix(b"\"")).is_some_and(|it| it.ends_with(REPORT.as_bytes()))
 }
 
 /// One thread a direction, and one read and one write a message.
 fn relay() -> io::Result<()> {
     let mut server = Command::new(std::env::current_exe()?)
         .arg(SERVER)
+        .args(std::env::args_os().nth(2))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()?;

@@ -10,7 +10,8 @@ use callgate_gate::{System, real_path};
 use callgate_json::{Document, quoted};
 use callgate_policy::{Action, Call, Caller, Decision, Layer, Policy, Project, Sources, Tier};
 
-use crate::samples::{Samples, heading, row};
+use crate::samples::Samples;
+use crate::table::{heading, row};
 
 const COMMANDS: &[&str] = &[
     "git status",

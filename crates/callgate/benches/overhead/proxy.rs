@@ -1,175 +1,59 @@
-//! Round trips, start-up and memory of `callgate run`, with the starter policy and the ledger on.
+//! Round trips through `callgate run`, beside a relay that only copies bytes.
 
-use std::fs;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io;
 use std::path::Path;
-use std::process::{Child, ChildStdout, Command, Stdio};
-use std::time::{Duration, Instant};
 
-use crate::peers;
-use crate::samples::{Samples, heading, row};
+use crate::link::{self, Link};
+use crate::payload::{Content, KIB, MIB, Payload};
+use crate::program::{callgate, check_ledger, scratch_home};
+use crate::rules;
+use crate::samples::in_turns;
+use crate::table::{Target, heading, judged_row, row};
 
-pub const PEERS: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/peers");
 const TURNS: usize = 20;
-const CALLS_A_TURN: usize = 1000;
-const STARTS: usize = 100;
+const SMALL: Target = Target::Ratio { must: 3.0, goal: 2.0 };
+const MEDIUM: Target = Target::Ratio { must: 5.0, goal: 3.0 };
+const LARGE: Target = Target::Ratio { must: 4.0, goal: 2.5 };
 
-struct Link {
-    process: Child,
-    replies: BufReader<ChildStdout>,
-    calls: usize,
-}
+/// Its name, its bytes, the calls in a turn, and any target.
+type Size = (&'static str, usize, usize, Option<Target>);
 
 pub fn report() -> io::Result<()> {
-    // The build folder is on a real disk, where the system's temporary folder may not be.
-    let home = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
-    fs::create_dir_all(home.path().join("project/.git"))?;
-    compile_peers()?;
-    let (mut relay, mut gate) =
-        (Link::start(relay_command())?, Link::start(gate_command(home.path()))?);
+    let home = scratch_home(&rules::usual())?;
     heading("stdio proxy", "byte relay", "callgate");
-
-    let (mut floor, mut measured) = in_turns(&mut relay, &mut gate, 200, CALLS_A_TURN)?;
-    row("200 B call, p50", floor.micros(50), measured.micros(50), "µs");
+    let (mut pair, payload) = (Link::pair(home.path(), None)?, Payload::small());
+    let [mut floor, mut measured] = in_turns(pair.each_mut(), TURNS, 1000, |it| it.call(&payload))?;
+    judged_row("200 B call, p50", floor.micros(50), measured.micros(50), "µs", Some(SMALL));
     row("200 B call, p99", floor.micros(99), measured.micros(99), "µs");
     row("200 B call, mean", floor.mean_micros(), measured.mean_micros(), "µs");
-    row(
-        "resident memory after those calls",
-        memory_mib(&relay.process, "VmRSS:"),
-        memory_mib(&gate.process, "VmRSS:"),
-        "MiB",
-    );
-    for (label, size, calls) in
-        [("64 KiB call, p50", 64 << 10, 50), ("4 MiB call, p50", 4 << 20, 2)]
-    {
-        let (mut floor, mut measured) = in_turns(&mut relay, &mut gate, size, calls)?;
-        row(label, floor.micros(50), measured.micros(50), "µs");
+    let mut calls = link::stop(pair)?;
+    for size in [("64 KiB", 64 * KIB, 50, Some(MEDIUM)), ("4 MiB", 4 * MIB, 2, Some(LARGE))] {
+        calls += both_ways(home.path(), Content::Text, size)?;
     }
-    let calls = gate.calls + STARTS;
-    relay.stop()?;
-    gate.stop()?;
-
-    let (mut floor, mut measured) = (Samples::default(), Samples::default());
-    for number in 0..STARTS {
-        floor.push(first_reply(relay_command(), number)?);
-        measured.push(first_reply(gate_command(home.path()), number)?);
-    }
-    row("start to first reply, p50", floor.micros(50) / 1e3, measured.micros(50) / 1e3, "ms");
     check_ledger(callgate(home.path()), calls)
 }
 
-fn in_turns(
-    relay: &mut Link,
-    gate: &mut Link,
-    size: usize,
-    calls: usize,
-) -> io::Result<(Samples, Samples)> {
-    let (mut floor, mut measured) = (Samples::default(), Samples::default());
-    for _ in 0..TURNS {
-        for (link, samples) in [(&mut *relay, &mut floor), (&mut *gate, &mut measured)] {
-            for _ in 0..calls {
-                samples.push(link.call(size)?);
-            }
-        }
+pub fn report_json() -> io::Result<()> {
+    let home = scratch_home(&rules::usual())?;
+    heading("stdio proxy, many small values", "byte relay", "callgate");
+    let sizes = [
+        ("4 KiB", 4 * KIB, 100, None),
+        ("64 KiB", 64 * KIB, 20, None),
+        ("4 MiB", 4 * MIB, 1, None),
+    ];
+    let calls = sizes.into_iter().map(|size| both_ways(home.path(), Content::Rows, size));
+    check_ledger(callgate(home.path()), calls.sum::<io::Result<_>>()?)
+}
+
+/// Returns how many calls the gate was given.
+fn both_ways(home: &Path, content: Content, size: Size) -> io::Result<usize> {
+    let (name, bytes, calls, target) = size;
+    let (result, file) = Payload::result(content, bytes, home)?;
+    let mut pair = Link::pair(home, Some(&file))?;
+    for (way, payload) in [("call", Payload::request(content, bytes)), ("result", result)] {
+        let samples = in_turns(pair.each_mut(), TURNS, calls, |it| it.call(&payload))?;
+        let [floor, measured] = samples.map(|mut it| it.micros(50));
+        judged_row(&format!("{name} {way}, p50"), floor, measured, "µs", target);
     }
-    Ok((floor, measured))
-}
-
-fn first_reply(command: Command, number: usize) -> io::Result<Duration> {
-    let started = Instant::now();
-    let mut link = Link::start(command)?;
-    link.calls = number;
-    link.call(200)?;
-    let elapsed = started.elapsed();
-    link.stop().map(|()| elapsed)
-}
-
-/// A figure counts only if every call and result was recorded.
-pub fn check_ledger(mut callgate: Command, calls: usize) -> io::Result<()> {
-    let verdict = callgate.args(["audit", "verify", "--json"]).output()?;
-    let records = serde_json::from_slice::<serde_json::Value>(&verdict.stdout)?
-        .get("records")
-        .and_then(serde_json::Value::as_u64);
-    if !verdict.status.success() || records < Some(2 * calls as u64) {
-        return Err(io::Error::other(format!("{calls} calls left {records:?} verified records")));
-    }
-    println!("  The ledger verifies, with a decision and a result for each of {calls} calls.\n");
-    Ok(())
-}
-
-/// `field` is a label in the process's status file.
-pub fn memory_mib(process: &Child, field: &str) -> f64 {
-    let status = fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap_or_default();
-    let kib = status.lines().find_map(|line| {
-        line.strip_prefix(field)?.trim_end_matches("kB").trim().parse::<f64>().ok()
-    });
-    kib.unwrap_or(f64::NAN) / 1024.0
-}
-
-pub fn compile_peers() -> io::Result<()> {
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/overhead/peers.rs");
-    let status =
-        Command::new("rustc").args(["-O", "--edition=2024", source, "-o", PEERS]).status()?;
-    status.success().then_some(()).ok_or_else(|| io::Error::other("the peers do not compile"))
-}
-
-fn relay_command() -> Command {
-    let mut command = Command::new(PEERS);
-    command.env_clear().arg(peers::RELAY);
-    command
-}
-
-fn gate_command(home: &Path) -> Command {
-    let mut command = callgate(home);
-    command.args(["run", "--server", "bench", "--", PEERS, peers::SERVER]);
-    command
-}
-
-pub fn callgate(home: &Path) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_callgate"));
-    command
-        .env_clear()
-        .env("HOME", home)
-        .env("CALLGATE_HOME", home.join("gate"))
-        .current_dir(home.join("project"));
-    command
-}
-
-impl Link {
-    fn start(mut command: Command) -> io::Result<Self> {
-        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let replies = BufReader::new(process.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?);
-        Ok(Self { process, replies, calls: 0 })
-    }
-
-    fn call(&mut self, size: usize) -> io::Result<Duration> {
-        self.calls += 1;
-        // Each call differs, or the starter's breaker would pause the session.
-        let head = format!(
-            r#"{{"jsonrpc":"2.0","id":{0},"method":"tools/call","params":{{"name":"echo","arguments":{{"text":"{0} "#,
-            self.calls
-        );
-        let tail = "\"}}}\n";
-        let mut text = "the quick brown fox jumps over it ".repeat(size / 32);
-        text.truncate(size - head.len() - tail.len());
-        let (request, mut reply) = ([&head, &text, tail].concat(), String::with_capacity(256));
-
-        let started = Instant::now();
-        self.process
-            .stdin
-            .as_ref()
-            .ok_or(io::ErrorKind::BrokenPipe)?
-            .write_all(request.as_bytes())?;
-        self.replies.read_line(&mut reply)?;
-        let elapsed = started.elapsed();
-        if reply.contains(r#""done""#) {
-            Ok(elapsed)
-        } else {
-            Err(io::Error::other(format!("the call did not run: {reply}")))
-        }
-    }
-
-    fn stop(mut self) -> io::Result<()> {
-        self.process.wait().map(drop)
-    }
+    link::stop(pair)
 }

@@ -1,9 +1,26 @@
-//! Timings and their percentiles.
+//! Timings, taken in turns, and their percentiles.
 
+use std::io;
 use std::time::Duration;
 
 #[derive(Default)]
 pub struct Samples(Vec<Duration>);
+
+/// Times each of `things` in every turn, so that a change in the machine's speed falls on all alike.
+pub fn in_turns<T, const N: usize>(
+    mut things: [T; N],
+    turns: usize,
+    times_a_turn: usize,
+    mut timed: impl FnMut(&mut T) -> io::Result<Duration>,
+) -> io::Result<[Samples; N]> {
+    let mut samples = [(); N].map(|()| Samples::default());
+    for _ in 0..turns {
+        for (thing, samples) in things.iter_mut().zip(&mut samples) {
+            (0..times_a_turn).try_for_each(|_| timed(thing).map(|time| samples.push(time)))?;
+        }
+    }
+    Ok(samples)
+}
 
 impl Samples {
     pub fn push(&mut self, sample: Duration) {
@@ -17,19 +34,11 @@ impl Samples {
             .map_or(f64::NAN, |sample| sample.as_secs_f64() * 1e6)
     }
 
+    pub fn millis(&mut self, percentile: usize) -> f64 {
+        self.micros(percentile) / 1e3
+    }
+
     pub fn mean_micros(&self) -> f64 {
         self.0.iter().sum::<Duration>().as_secs_f64() * 1e6 / self.0.len() as f64
     }
-}
-
-pub fn heading(title: &str, floor: &str, measured: &str) {
-    println!("{title:<44}{floor:>14}{measured:>14}{:>9}", "ratio");
-}
-
-pub fn row(label: &str, floor: f64, measured: f64, unit: &str) {
-    let digits = if floor < 10.0 { 2 } else { 1 };
-    println!(
-        "  {label:<42}{floor:>10.digits$} {unit:<3}{measured:>10.digits$} {unit:<3}{:>8.2}×",
-        measured / floor
-    );
 }

@@ -1,6 +1,5 @@
 //! A home with a week of varied, real calls on record.
 
-use std::fs;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -11,6 +10,8 @@ use callgate_json::Document;
 use callgate_policy::{Action, Call, Caller, Project};
 use jiff::Timestamp;
 use serde_json::{Value, json};
+
+use crate::program::{callgate, check_ledger_since, scratch_home, set_policy};
 
 pub const POLICY: &str = r#"
 include = ["builtin:starter"]
@@ -28,8 +29,14 @@ count = "args.amount"
 max = 1_000_000
 per = "1h"
 "#;
+/// A build without optimisation is good only for trying the benchmark, so it makes fewer.
+pub const RECORDS: u64 = if cfg!(debug_assertions) { 10_000 } else { 1_000_000 };
 const WEEK_MILLIS: i64 = 7 * 24 * 3600 * 1000;
 const CALLS_A_SESSION: u64 = 1000;
+
+/// The week of `RECORDS`, which is made when a section first needs it.
+#[derive(Default)]
+pub struct SharedWeek(Option<Week>);
 
 pub struct Week {
     pub home: tempfile::TempDir,
@@ -41,12 +48,18 @@ pub struct Week {
     pub correlation: String,
 }
 
+impl SharedWeek {
+    pub fn get(&mut self) -> io::Result<&mut Week> {
+        let week = self.0.take().map_or_else(|| Week::new(RECORDS), Ok)?;
+        Ok(self.0.insert(week))
+    }
+}
+
 impl Week {
     /// Calls until the ledger holds `records`. Upkeep runs as it does beside a proxy.
     pub fn new(records: u64) -> io::Result<Self> {
-        let home = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+        let home = scratch_home(POLICY)?;
         let root = home.path().join("project");
-        fs::create_dir_all(root.join(".git"))?;
         let time = Arc::new(AtomicI64::new(Timestamp::now().as_millisecond() - WEEK_MILLIS));
         let gate = open(home.path(), time.clone())?;
         let cwd = root.to_string_lossy().into_owned();
@@ -91,6 +104,20 @@ impl Week {
         gate.close();
         Ok(week)
     }
+
+    /// Lends the home under another policy. `measure` returns how many calls it made, and the
+    /// ledger must then hold them all.
+    pub fn lend(
+        &mut self,
+        policy: &str,
+        measure: impl FnOnce(&Path) -> io::Result<usize>,
+    ) -> io::Result<()> {
+        let home = self.home.path();
+        set_policy(home, policy)?;
+        let calls = measure(home)?;
+        self.records = check_ledger_since(callgate(home), self.records, calls)?;
+        set_policy(home, POLICY)
+    }
 }
 
 fn open(home: &Path, time: Arc<AtomicI64>) -> io::Result<Gate> {
@@ -98,8 +125,6 @@ fn open(home: &Path, time: Arc<AtomicI64>) -> io::Result<Gate> {
         move || Timestamp::from_millisecond(time.load(Ordering::Relaxed)).unwrap_or_default();
     let config =
         Config { clock: Arc::new(clock), ..Config::new(Home { folder: home.join("gate") }) };
-    fs::create_dir_all(&config.home.folder)?;
-    fs::write(config.home.policy(), POLICY)?;
     Gate::open(config, None, &Project::default()).map_err(io::Error::other)
 }
 
