@@ -25,6 +25,8 @@ pub struct Step {
     pub inferred: bool,
     /// SQL that it sends to a database.
     pub sql: Vec<String>,
+    /// Whether it applies a patch in the agents' own format.
+    pub applies_patch: bool,
 }
 
 /// A program and its arguments.

@@ -253,3 +253,14 @@ fn the_guard_holds_in_observe_mode_and_covers_the_files_in_use() {
     );
     assert_eq!(world.check_shell("callgate approve a1"), "deny");
 }
+
+#[test]
+fn each_address_in_prose_is_a_host_if_the_argument_is_declared_as_links() {
+    let world = World::new(
+        "default = 'allow'\ntool = [{ name = 'brief', links = 'ask' }]\nrule = [{ decision = 'deny', host = 'b.example' }]",
+    );
+    let judge = |tool, prose: &str| world.check_tool(tool, json!({"ask": prose}));
+    let both = "Compare https://a.example/x with the other (https://b.example), briefly.";
+    assert_eq!([judge("brief", both), judge("undeclared", both)], ["deny", "allow"]);
+    assert_eq!(judge("brief", "Does https://a.example/x name b.example?"), "allow");
+}

@@ -220,7 +220,9 @@ impl<'a> Gatherer<'a> {
             for effect in read.effects {
                 self.add(&mut step, effect.access, effect.target, effect.reach, effect.explained);
             }
-            if let Some(cwd) = patch::applied_in(&step).filter(|cwd| patched.as_ref() != Some(cwd))
+            let patching = step.command.as_ref().filter(|_| read.applies_patch);
+            if let Some(cwd) =
+                patching.map(|it| it.cwd.clone()).filter(|cwd| patched.as_ref() != Some(cwd))
             {
                 self.patch_in_command(&mut step, command, &cwd, patched.is_some());
                 patched = Some(cwd);
@@ -233,19 +235,6 @@ impl<'a> Gatherer<'a> {
                 step.class = step.class.max(Class::Write);
             }
             self.facts.steps.push(step);
-        }
-    }
-
-    /// The patch is a here-document or an argument, so its lines are among the command's.
-    fn patch_in_command(&self, step: &mut Step, command: &str, cwd: &str, is_second: bool) {
-        let files = if is_second { Vec::new() } else { patch::files(command) };
-        if files.is_empty() || files.iter().any(|(_, path)| path.contains(['$', '`'])) {
-            step.opaque = Some("the files that a patch changes cannot be known");
-        }
-        for (access, path) in files {
-            self.path_argument(step, access, &path, Reach::Itself, cwd);
-            let class = if access == Access::Delete { Class::Destructive } else { Class::Write };
-            step.class = step.class.max(class);
         }
     }
 

@@ -1,11 +1,21 @@
 //! The files that a patch in the agents' own format touches.
 
-use super::{Access, Step};
+use super::gather::Gatherer;
+use super::{Access, Class, Reach, Step};
 
-/// The step's folder, if it runs the program that Codex's shell has for patches.
-pub(super) fn applied_in(step: &Step) -> Option<String> {
-    let command = step.command.as_ref()?;
-    matches!(&*command.program, "apply_patch" | "applypatch").then(|| command.cwd.clone())
+impl Gatherer<'_> {
+    /// The patch is a here-document or an argument, so its lines are among the command's.
+    pub fn patch_in_command(&self, step: &mut Step, command: &str, cwd: &str, is_second: bool) {
+        let files = if is_second { Vec::new() } else { files(command) };
+        if files.is_empty() || files.iter().any(|(_, path)| path.contains(['$', '`'])) {
+            step.opaque = Some("the files that a patch changes cannot be known");
+        }
+        for (access, path) in files {
+            self.path_argument(step, access, &path, Reach::Itself, cwd);
+            let class = if access == Access::Delete { Class::Destructive } else { Class::Write };
+            step.class = step.class.max(class);
+        }
+    }
 }
 
 /// Empty if the text is no such patch.

@@ -1,6 +1,7 @@
 //! What programs do with their arguments. The knowledge is in `tables/`.
 
 mod effects;
+mod filter;
 mod find;
 mod reading;
 mod table;

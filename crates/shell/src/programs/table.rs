@@ -78,7 +78,7 @@ roles! {
 pub(crate) struct Traits(u16);
 
 impl Traits {
-    const NAMES: [&'static str; 14] = [
+    const NAMES: [&'static str; 15] = [
         "wrapper",
         "runner",
         "remote",
@@ -93,6 +93,7 @@ impl Traits {
         "strict",
         "global",
         "downloads",
+        "patches",
     ];
     pub const WRAPPER: Self = Self(1);
     pub const RUNNER: Self = Self(1 << 1);
@@ -108,6 +109,7 @@ impl Traits {
     pub const STRICT: Self = Self(1 << 11);
     pub const GLOBAL: Self = Self(1 << 12);
     pub const DOWNLOADS: Self = Self(1 << 13);
+    pub const PATCHES: Self = Self(1 << 14);
 
     pub fn has(self, other: Self) -> bool {
         self.0 & other.0 != 0

@@ -28,7 +28,11 @@ impl Walker<'_> {
         let reading = Reading::new(&program.text, arguments, false);
         let traits = reading.traits;
         let mut effects = Effects::new(
-            Step { class: reading.class, ..Step::default() },
+            Step {
+                class: reading.class,
+                applies_patch: traits.has(Traits::PATCHES),
+                ..Step::default()
+            },
             &state.cwd,
             self.setting,
         );
