@@ -46,9 +46,8 @@ pub(crate) fn conclude(
     let decided = |verdict: &&StepVerdict| {
         verdict.strictest.as_ref().is_some_and(|(_, ruling)| Arc::ptr_eq(ruling, &telling.ruling))
     };
-    let step = steps
-        .iter()
-        .find(decided)
+    let at_fault = steps.iter().find(decided);
+    let step = at_fault
         .or_else(|| steps.iter().find(|verdict| !verdict.step.inferred))
         .map(|verdict| &verdict.step);
     let target = match action {
@@ -56,7 +55,9 @@ pub(crate) fn conclude(
         Action::Prompt(name) => Some(name.to_owned()),
         Action::Tool(_) | Action::Method(_) => step.and_then(Step::target),
     };
-    let culprit = step
+    // What stands against the call as a whole concerns no one step.
+    let culprit = at_fault
+        .map(|verdict| &verdict.step)
         .filter(|step| {
             deciding.decision != Decision::Allow && (step.command.is_some() || steps.len() > 1)
         })

@@ -70,6 +70,9 @@ fn a_hook_is_judged_by_the_gateways_policy_on_the_laptops_own_disk() {
     {
         assert_eq!(judge(command), "deny", "{command}");
     }
+    let refusal = hook(&laptop, &gateway, &ToolUse::shell("claude-code", "ls && make deploy"));
+    assert_says(&refusal, &["This concerns `make"]);
+    assert_eq!(refusal.matches("This concerns").count(), 1, "{refusal}");
     assert_eq!([judge("cat README.md"), judge("make test")], ["pass"; 2]);
     // The client's own prompt would be the agent's word for a yes.
     assert_eq!(judge("git push --force"), "deny");
