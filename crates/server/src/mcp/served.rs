@@ -117,6 +117,11 @@ impl Served {
                     env,
                     hidden: hidden.clone(),
                 };
+                if let Some(program) = launch.missing_program() {
+                    (config.warn)(&format!(
+                        "[server.{name}] cannot find the program `{program}`, so its calls will fail; install it, or give its full path in `command`"
+                    ));
+                }
                 Way::Local(Arc::new(launch), Mutex::default())
             }
         };
@@ -241,6 +246,21 @@ impl Served {
 }
 
 impl Launch {
+    /// No error, since it may be installed by the time of the first request.
+    fn missing_program(&self) -> Option<&str> {
+        let (program, cwd) = (self.words.first()?, callgate_gate::native_path(&self.cwd));
+        let own = self.env.iter().find(|(name, _)| name == "PATH").map(|(_, path)| path.into());
+        let path = match program.contains(std::path::is_separator) {
+            true => ".".into(),
+            false => own.or_else(|| std::env::var_os("PATH"))?,
+        };
+        let is_found = std::env::split_paths(&path).any(|folder| {
+            let file = std::path::Path::new(&cwd).join(folder).join(program);
+            file.is_file() || (cfg!(windows) && file.with_extension("exe").is_file())
+        });
+        (!is_found).then_some(program)
+    }
+
     pub fn command(&self) -> Command {
         let mut command = Command::new(self.words.first().map_or("", String::as_str));
         self.hidden.iter().for_each(|name| _ = command.env_remove(name));

@@ -140,3 +140,15 @@ fn the_settings_in_the_manual_and_the_compose_folder_load() {
         assert_eq!(Gateway::start(command).send("GET", "/readyz", "", &[], "").status, 200);
     }
 }
+
+#[test]
+fn a_missing_program_is_warned_of_at_the_start() {
+    let world = World::new(ALLOW);
+    world.write("tools/own", "");
+    let settings = "server.gone.command = ['not-installed']\nserver.shell.command = ['sh']\n\
+        server.near.command = ['tools/own']\nserver.own = { command = ['own'], env.PATH = 'tools' }";
+    let log = world.serve(settings, &[]).log();
+    let warnings: Vec<_> = log.iter().filter(|line| line["level"] == "warn").collect();
+    assert_eq!(warnings.len(), 1, "{warnings:?}");
+    assert_says(&text(&warnings[0]["message"]), &["[server.gone]", "`not-installed`"]);
+}
