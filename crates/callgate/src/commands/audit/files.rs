@@ -67,6 +67,10 @@ impl<'a> Input<'a> {
     }
 
     pub fn feed(self, verifier: &mut Verifier) -> Result<Result<(), Break>, Failure> {
+        if self.text().starts_with(b"callgate/") {
+            let cause = "it is a checkpoint or a key; give it with --checkpoint or --key";
+            return Err(unreadable(self.path, cause));
+        }
         let mut source =
             BufReader::with_capacity(1 << 16, Cursor::new(self.start).chain(self.rest));
         let (mut line, mut done, mut progress) = (Vec::new(), 0, Progress::new("Verified"));

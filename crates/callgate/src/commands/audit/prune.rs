@@ -1,12 +1,12 @@
 //! `callgate audit prune`
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use callgate_api::Since;
 use callgate_api::evidence::{self, GetLedgerState, LedgerState, MakeCheckpoint};
 use callgate_api::keys::Me;
+use callgate_api::{Fault, Since};
 use callgate_store::{Fields, Right, Verifier};
 use clap::Args;
 use jiff::Timestamp;
@@ -51,7 +51,10 @@ impl Prune {
             evidence::Prune { through: state.pruned_to, hash: String::new() }
         });
         let (records, mut progress) = (last.through - state.pruned_to, Progress::new("Deleting"));
-        while desk.perform(last.clone())?.more {
+        let failed = |failure| {
+            if archived.is_some() { self.withdraw_archive(failure, &desk, &state) } else { failure }
+        };
+        while desk.perform(last.clone()).map_err(failed)?.more {
             progress.show(records, 0, 0);
         }
         drop(progress);
@@ -99,6 +102,20 @@ impl Prune {
         let (through, hash) =
             (state.pruned_to + verifier.records(), verifier.last_hash().to_owned());
         Ok(Some(evidence::Prune { through, hash }))
+    }
+
+    /// The archive goes only if the store surely still has its records. After any failure but a
+    /// refusal, the prune may yet be under way.
+    fn withdraw_archive(&self, failure: Failure, desk: &Desk<'_>, before: &LedgerState) -> Failure {
+        let is_untouched = matches!(failure, Failure::Fault(Fault { status: 400..500, .. }))
+            && desk.perform(GetLedgerState {}).is_ok_and(|now| now.pruned_to == before.pruned_to);
+        if !is_untouched || fs::remove_file(&self.archive).is_err() {
+            terminal::note(format_args!(
+                "Keep {}, unless `callgate audit status` shows that its records were not pruned.",
+                self.archive.display()
+            ));
+        }
+        failure
     }
 
     fn unwritable(&self, error: io::Error) -> Failure {

@@ -31,6 +31,8 @@ fn files_verify_however_they_were_saved() {
     }
     let empty = ledger.world.write("empty", "");
     assert_says(&ledger.audit(&["verify", "--file", &empty]).err, &["the file is empty"]);
+    let checkpoint = ledger.save("checkpoint", &["checkpoint"]);
+    assert_says(&ledger.audit(&["verify", "--file", &checkpoint]).err, &["with --checkpoint"]);
     let table = ledger.save("table", &["export", "--format", "csv"]);
     assert_says(&ledger.audit(&["verify", "--file", &table]).err, &["CSV does not verify"]);
     assert_says(&ledger.audit(&["verify", "--checkpoint", "../0"]).err, &["UTF-16"]);

@@ -90,6 +90,7 @@ fn a_later_prune_does_not_launder_a_cut_head() {
     ledger.sql("UPDATE evidence SET pruned_to = 256");
     let refused = ledger.audit(&["prune", "--before", "1ms", "--archive", "first"]);
     assert_says(&refused.err, &["the records before 257 are missing"]);
+    assert!(!ledger.world.path("project/first").exists());
     assert_eq!(ledger.verify(&[]), "gap");
 
     ledger.plant(&records);
