@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::ControlFlow;
 use std::time::Duration;
 
+use callgate_policy::PROBE;
 use callgate_store::{Fields, Order, Outcomes, Query, Right, seq_of_id};
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -160,6 +161,10 @@ impl Reading {
     }
 
     fn denial(&mut self, record: &Fields) {
+        // Those of `doctor` are meant to be denied.
+        if record.is("tool", PROBE) {
+            return;
+        }
         let key = ["rule", "server", "tool", "target"].map(|key| record.text(key).into_owned());
         if self.denials.len() < MAX_GROUPS || self.denials.contains_key(&key) {
             let denial = self.denials.entry(key).or_insert_with_key(|key| {

@@ -18,19 +18,20 @@ fn denials_asks_and_answers_are_counted_and_a_retry_is_no_new_ask() {
             world.json(&[answer, &world.only_pending(), "--by", "approver"]);
         }
     }
-    for tool in ["wipe", "wipe", "wipe", "echo"] {
+    for tool in ["wipe", "wipe", "wipe", "echo", "callgate_probe", "callgate_probe"] {
         proxy.outcome(tool, json!({}));
     }
     proxy.finish();
 
     let (report, times) = (report(&world), world.records("approval"));
-    assert_eq!(report["outcomes"], json!({"allowed": 1, "approval_required": 6, "denied": 3}));
+    assert_eq!(report["outcomes"], json!({"allowed": 1, "approval_required": 6, "denied": 5}));
     assert_eq!(report["asks"], 3);
     assert_eq!(report["asks_an_hour"], 3.0 / report["active_hours"].as_f64().unwrap());
     let at = |n: usize| text(&times[n]["ts"]).parse::<jiff::Timestamp>().unwrap().as_millisecond();
     let waited = at(1) - at(0) + at(3) - at(2);
     let waiting = ["answered", "unanswered", "total_ms"].map(|key| &report["waiting"][key]);
     assert_eq!(waiting, [2, 1, waited]);
+    assert_eq!(report["denials"].as_array().unwrap().len(), 1);
     let (denial, ask) = (&report["denials"][0], &report["frequent_asks"][0]);
     assert_eq!([&denial["count"], &denial["tool"]], [&json!(3), &json!("wipe")]);
     assert_eq!(["count", "approved", "denied"].map(|key| &ask[key]), [3, 1, 1]);
