@@ -27,7 +27,7 @@ pub enum StoreError {
     Newer { found: i64, supported: i64 },
     #[error("{} is another program's database; give Callgate a file of its own with --store", .0.display())]
     Foreign(PathBuf),
-    #[error("there is no store at {}; it is created by the first `callgate run`", .0.display())]
+    #[error("there is no store at {}; the first call through the gate creates it", .0.display())]
     Missing(PathBuf),
     #[error("the store failed ({0}); check that its disk is not full, read-only or faulty")]
     Failed(String),

@@ -10,6 +10,8 @@ use callgate_policy::Caller;
 use super::upkeep::Upkeep;
 use crate::Gate;
 
+const JOINED: &str = "this home has joined a gateway, which does not see the library's calls; give commands --store to reach them, or use another home";
+
 /// Made by [`Gate::builder`]. What is not set is as for the `callgate` command without flags. Of its
 /// variables, only `CALLGATE_HOME` is read.
 #[derive(Clone)]
@@ -109,6 +111,9 @@ impl Builder {
             }),
             ..Config::new(home.ok_or_else(homeless)?)
         };
+        if config.home.gateway().exists() {
+            (config.warn)(JOINED);
+        }
         let cwd = working_directory().map_err(OpenError)?;
         let (project, refused) = match self.root {
             Some(root) => config.system.accept_roots(&[root]),

@@ -174,3 +174,16 @@ fn a_policy_as_people_type_it_reads_the_same_or_names_the_cause() {
         assert_says(&ran.err, &["policy.toml:4", cause]);
     }
 }
+
+#[test]
+fn a_policy_that_cannot_be_published_is_named_by_its_file() {
+    let world = World::bare();
+    let publish = |policy: &str| {
+        world.write("project/team.toml", policy);
+        world.run(&["policy", "publish", "team.toml"])
+    };
+    assert_says(&publish("default = 'dny'").err, &["team.toml:1"]);
+    assert_says(&publish("include = ['other.toml']").err, &["team.toml:1"]);
+    assert_says(&publish("\n[[test]]\nshell = 'ls'\nexpect = 'deny'").err, &["(team.toml:2)"]);
+    assert_eq!(publish("default = 'deny'").code, 0);
+}

@@ -31,6 +31,8 @@ pub struct Login {
 pub enum LoginError {
     #[error("{0}")]
     Protocol(String),
+    #[error("{0}; check the URL, and that the server is running and uses OAuth")]
+    Discovery(String),
     #[error(
         "Callgate could not register itself ({0}); check that the server uses OAuth, or register a client there and give --client-id"
     )]
@@ -65,7 +67,8 @@ impl Login {
         let (mut manager, store) =
             (super::manager(&self.server).await.map_err(fault)?, InMemoryCredentialStore::new());
         manager.set_credential_store(store.clone());
-        let metadata = manager.resolve_metadata().await.map_err(fault)?.metadata;
+        let metadata = manager.resolve_metadata().await;
+        let metadata = metadata.map_err(|it| LoginError::Discovery(self.describe(&it)))?.metadata;
         // One is opened with the system's handler, and the other is sent secrets.
         for endpoint in [&metadata.authorization_endpoint, &metadata.token_endpoint] {
             Url::parse(endpoint).ok().filter(|url| self.trusts(url)).ok_or(LoginError::Insecure)?;

@@ -60,6 +60,9 @@ impl Init {
             }
         }
         write(&path, &text, self.force)?;
+        if options.has_gateway() {
+            terminal::note("The gateway follows it only after `callgate policy publish FILE`.");
+        }
         let mut out = terminal::out();
         if options.json {
             terminal::json_line(&mut out, json!({"path": path.to_string_lossy()}))

@@ -89,6 +89,11 @@ impl Target {
     fn load(self, options: &Options) -> Result<Loaded, Failure> {
         let mut config = Config { is_dry_run: true, ..options.config()? };
         config.policy = self.file.and_then(Home::policy_named).or(config.policy);
+        if options.has_gateway() && config.policy.is_none() {
+            terminal::note(
+                "This checks the policy of this machine. `callgate policy versions NUMBER` prints the gateway's.",
+            );
+        }
         let place = self.roots.place(None, &config.system)?;
         // A policy that requires a tenant can be checked without one.
         let rules = Gate::open(config.clone(), Some(options.tenant()), &place.project)?

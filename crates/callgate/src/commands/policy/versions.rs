@@ -3,9 +3,10 @@
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::Path;
+use std::sync::Arc;
 
 use callgate_api::policies::{GetVersion, ListVersions, Publish, alone};
-use callgate_policy::MAX_POLICY_BYTES;
+use callgate_policy::{MAX_POLICY_BYTES, Source};
 
 use crate::desk::Desk;
 use crate::failure::Failure;
@@ -17,13 +18,29 @@ pub(super) fn publish(file: &Path, by: &By, options: &Options) -> Result<(), Fai
     let text =
         text.map_err(|error| Failure::usage(format!("cannot read {}: {error}", file.display())))?;
     // The operation checks it too, but a mistake found here is shown in its line.
-    alone(&text)?;
-    let version = by.desk(options)?.perform(Publish { text })?;
+    let published = alone(&text).map_err(Failure::from);
+    let version = published
+        .and_then(|_| by.desk(options)?.perform(Publish { text }))
+        .map_err(|failure| in_file(failure, file))?;
     let text = format!(
         "Published version {}. Gateways on this store follow it from their next call.",
         version.number
     );
     options.report(version, text)
+}
+
+/// A text to be published has no file, so its faults name it `published`.
+fn in_file(mut failure: Failure, file: &Path) -> Failure {
+    match &mut failure {
+        Failure::Policy(mistake) if mistake.source.name == "published" => {
+            mistake.source = Arc::new(Source::file(file.into(), mistake.source.text.clone()));
+        }
+        Failure::Fault(fault) => {
+            fault.message = fault.message.replace("(published:", &format!("({}:", file.display()));
+        }
+        _ => {}
+    }
+    failure
 }
 
 pub(super) fn list(options: &Options) -> Result<(), Failure> {
