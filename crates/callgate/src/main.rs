@@ -4,6 +4,8 @@ mod commands;
 mod desk;
 mod difference;
 mod failure;
+mod help;
+mod local_store;
 mod options;
 mod place;
 mod records;
@@ -22,7 +24,10 @@ use crate::options::Options;
 /// A firewall for AI agents' tool calls: each call is allowed, refused or put to a person, and is
 /// on a tamper-evident record before it runs.
 #[derive(Parser)]
-#[command(version, after_help = "New here? Try `callgate demo`, then `callgate setup`.")]
+#[command(
+    version,
+    after_help = "New here? Try `callgate demo`, then `callgate setup`. `callgate help COMMAND` has the details."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -31,7 +36,7 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| help::regrouped(error).exit());
     match cli.command.execute(&cli.options) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => failure.report(),

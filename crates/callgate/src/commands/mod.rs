@@ -35,24 +35,21 @@ use crate::failure::Failure;
 use crate::options::Options;
 
 // Deferring builds only the chosen command's flags, which shortens every start.
+// The order is that of the help, whose groups are in `help.rs`.
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum Command {
+    /// Watch the gate at work, in a temporary home
+    Demo,
     /// Put the agents on this machine behind the gate
     Setup(setup::Setup),
     /// Prove that they are, and show what is not
     Doctor(doctor::Doctor),
-    /// Judge one event of an agent's hooks, from standard input
-    Hook(hook::Hook),
-    /// Run an MCP server behind the gate
-    Run(run::Run),
-    /// Sign in to a remote server with OAuth
-    Login(login::Login),
-    /// Serve MCP servers and the API to a team, over HTTP
-    Serve(serve::Serve),
+    /// Open the inbox, the timeline and the policy in a browser
+    Console(console::Console),
     /// Show what the policy would say to a call, without making it
     Check(check::Check),
-    /// Write, check, test and publish policies
+    /// Write, test, replay, learn and publish policies
     #[command(subcommand)]
     Policy(policy::Policy),
     /// List the calls that wait for a person
@@ -61,24 +58,21 @@ pub enum Command {
     Approve(answer::Approve),
     /// Refuse a waiting call
     Deny(answer::Deny),
+    /// Approve a call before it is made
+    #[command(subcommand)]
+    Token(token::Token),
     /// List standing grants, tokens and delegations
     Grants,
     /// End a grant, token or delegation, or withdraw a request
     Revoke(grants::Revoke),
-    /// Approve a call before it is made
-    #[command(subcommand)]
-    Token(token::Token),
-    /// Hand a part of the authority of --agent to another agent
-    Delegate(delegate::Delegate),
-    /// Create, list and revoke the keys to a gateway
-    #[command(subcommand)]
-    Key(key::Key),
     /// List the sessions that are at work
     Sessions,
     /// Refuse every call of a session, or of all
     Pause(sessions::Pause),
     /// End a pause
     Resume(sessions::Target),
+    /// Hand a part of the authority of --agent to another agent
+    Delegate(delegate::Delegate),
     /// Hold a session to a sequence of states
     #[command(subcommand)]
     Workflow(workflow::Workflow),
@@ -86,7 +80,7 @@ pub enum Command {
     Labels(labels::Labels),
     /// Show how servers have changed their tools, or accept that
     Pins(pins::Pins),
-    /// Show the timeline; --session and --agent narrow it
+    /// Show the timeline, or search it
     Log(log::Log),
     /// Explain one decision
     Why(why::Why),
@@ -94,19 +88,26 @@ pub enum Command {
     Trace(trace::Trace),
     /// Show repeated denials, frequent asks and how to end them
     Report(report::Report),
-    /// Export or verify the ledger
+    /// Verify, export, sign or prune the ledger
     #[command(subcommand)]
     Audit(audit::Audit),
     /// Show or erase the arguments that `keep_arguments` keeps
     #[command(subcommand)]
     Arguments(arguments::Arguments),
-    /// Open the web console
-    Console(console::Console),
+    /// Run an MCP server behind the gate
+    Run(run::Run),
+    /// Sign in to a remote server with OAuth
+    Login(login::Login),
+    /// Judge one event of an agent's hooks, from standard input
+    Hook(hook::Hook),
+    /// Serve MCP servers and the API to a team, over HTTP
+    Serve(serve::Serve),
+    /// Create, list and revoke the keys to a gateway
+    #[command(subcommand)]
+    Key(key::Key),
     /// Move the store to PostgreSQL
     #[command(subcommand)]
     Store(store::Store),
-    /// Watch the gate at work, in a temporary home
-    Demo,
     /// Print completions for a shell
     Completions(manual::Completions),
     /// Print the man page

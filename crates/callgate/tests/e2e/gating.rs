@@ -212,7 +212,29 @@ fn the_demo_shows_each_outcome_and_leaves_the_users_home_alone() {
     assert_eq!(ran.code, 0, "{ran:?}");
     assert_says(
         &ran.out,
-        &["Invoice 1042", "refused this call", "so far: 1", "Intact", "was edited"],
+        &[
+            "Invoice 1042",
+            "refused this call",
+            "so far: 1",
+            "Intact",
+            "was edited",
+            "callgate console",
+        ],
     );
     assert!(!ran.out.contains("so far: 2") && !world.path("gate").exists());
+}
+
+#[test]
+fn the_help_lists_the_commands_in_groups() {
+    let world = World::bare();
+    let help = world.run(&["--help"]).out;
+    let groups: Vec<&str> = help.split("\n\n").skip(2).take(8).collect();
+    assert!(groups.iter().all(|group| group.lines().next().unwrap().ends_with(':')), "{help}");
+    assert_says(groups[0], &["Get started", "  setup "]);
+    assert_says(groups[7], &["Other commands", "  man "]);
+    assert_says(&help, &["--gateway <URL>"]);
+    assert_says(&world.run(&[]).err, &groups);
+    assert!(
+        !help.contains("demo-server") && !world.run(&["log", "-h"]).out.contains("Get started")
+    );
 }

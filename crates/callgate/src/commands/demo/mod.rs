@@ -15,6 +15,11 @@ use crate::failure::Failure;
 use crate::terminal::{BAD, FAINT, GOOD, Painted, STRONG, Safe, WAITING};
 
 const POLICY: &str = include_str!("policy.toml");
+const NEXT_STEPS: [(&str, &str); 3] = [
+    ("setup", "puts the agents on this machine behind the gate"),
+    ("run -- CMD", "gates one MCP server by hand"),
+    ("console", "shows waiting calls, the timeline and the policy in a browser"),
+];
 
 struct Stage {
     program: PathBuf,
@@ -63,7 +68,11 @@ pub fn execute() -> Result<(), Failure> {
         export.replacen(r#""outcome":"denied""#, r#""outcome":"allowed""#, 1),
     )?;
     stage.show(&["audit", "verify", "--file", "edited.jsonl"], 1)?;
-    heading("To gate a real server, put `callgate run --` in front of its command.")
+    heading("Now for your own agents:")?;
+    for (command, purpose) in NEXT_STEPS {
+        writeln!(io::stdout(), "   callgate {command:11} {}", Painted(FAINT, purpose))?;
+    }
+    Ok(())
 }
 
 impl Stage {
