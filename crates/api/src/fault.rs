@@ -16,8 +16,8 @@ pub struct Fault {
 
 impl Fault {
     pub const NOT_FOUND: &'static str = "not_found";
-    pub const STORE_MISSING: &'static str = "store_missing";
-    pub const STORE_DAMAGED: &'static str = "store_damaged";
+    pub(crate) const STORE_MISSING: &'static str = "store_missing";
+    pub(crate) const STORE_DAMAGED: &'static str = "store_damaged";
     pub const STORE_LOCKED: &'static str = "store_locked";
 
     pub fn new(status: u16, code: &'static str, message: impl Display) -> Self {

@@ -13,7 +13,7 @@ use crate::operations::keys::tenant_of;
 use crate::{Fault, Principal};
 
 pub const LINK_PREFIX: &str = "cgl_";
-pub const LINK_LIFE: Duration = Duration::from_secs(5 * 60);
+pub(crate) const LINK_LIFE: Duration = Duration::from_secs(5 * 60);
 const COOKIE_PREFIX: &str = "cgs_";
 
 /// Who is signed in.

@@ -10,7 +10,7 @@ use ureq::http::{HeaderValue, Request, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
 
 /// Asks a route for Callgate's own types in place of its public rows.
-pub const INTERNAL_JSON: &str = "application/vnd.callgate.internal.1+json";
+const INTERNAL_JSON: &str = "application/vnd.callgate.internal.1+json";
 
 const PATIENCE: Duration = Duration::from_secs(4);
 /// A request gets one more second for each this many bytes.

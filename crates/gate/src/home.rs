@@ -65,7 +65,7 @@ impl Home {
         self.folder.join("checkpoints")
     }
 
-    pub fn webhook_secret(&self) -> PathBuf {
+    pub(crate) fn webhook_secret(&self) -> PathBuf {
         self.folder.join("webhook-secret")
     }
 

@@ -47,7 +47,7 @@ pub use admission::{Admission, Outcome, Permit, Running};
 pub use complete::{Completion, Status};
 pub use delegation::{DelegationFault, Handover};
 pub use gate::{Config, Gate, GateError, Station};
-pub use gateway::{Gateway, GatewayError, INTERNAL_JSON};
+pub use gateway::{Gateway, GatewayError};
 pub use home::{Home, replace_file};
 pub use hooked::{Hooked, Report, Sighting};
 pub use in_client::{ClientQuestion, ClientReply, Ticket};

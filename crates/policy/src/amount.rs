@@ -31,7 +31,7 @@ impl Amount {
     }
 
     /// Rounds up, so that nothing is free. None if it is negative, too large or no number.
-    pub fn from_float(value: f64) -> Option<Self> {
+    pub(crate) fn from_float(value: f64) -> Option<Self> {
         let scaled = value * SCALE as f64;
         let is_exact = (scaled - scaled.round()).abs() <= scaled * 4.0 * f64::EPSILON;
         let millionths = if is_exact { scaled.round() } else { scaled.ceil() };

@@ -37,9 +37,7 @@ pub use amount::Amount;
 pub use call::{Abroad, Action, Call, Caller, DEFAULT_TENANT, is_trace_id};
 pub use callgate_shell::{Flag, Operand, is_known_program, is_unknown, normalise};
 use facts::Facts;
-pub use facts::{
-    Access, Class, Effect, Invocation, Reach, Spelling, Step, annotated_class, names_secret, shown,
-};
+pub use facts::{Access, Class, Effect, Invocation, Reach, Spelling, Step, annotated_class, shown};
 pub use identity::{Link, same_name};
 pub use inspection::{Detection, Inspection, Level, Screened, Screening, Treatment, redact};
 pub use label::UNTRUSTED;

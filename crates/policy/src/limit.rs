@@ -146,7 +146,7 @@ impl Unit {
 }
 
 impl Partition {
-    pub const NAMED: [(&'static str, Self); 8] = [
+    pub(crate) const NAMED: [(&'static str, Self); 8] = [
         ("agent", Self::Agent),
         ("role", Self::Role),
         ("tenant", Self::Tenant),

@@ -94,7 +94,7 @@ impl Verdict {
 }
 
 impl ConditionResult {
-    pub fn truth(&self) -> Truth {
+    pub(crate) fn truth(&self) -> Truth {
         self.result.as_ref().map_or(Truth::Doubt, |&holds| holds.into())
     }
 }

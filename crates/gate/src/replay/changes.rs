@@ -132,7 +132,7 @@ impl Range {
 }
 
 impl Changes {
-    pub fn with_examples(examples: usize) -> Self {
+    pub(crate) fn with_examples(examples: usize) -> Self {
         Self { examples, ..Self::default() }
     }
 

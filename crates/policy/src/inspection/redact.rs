@@ -6,8 +6,9 @@ use callgate_inspect::{Hit, Kind, Masks, Scanner};
 use callgate_json::{Json, splice};
 
 use super::Inspection;
+use crate::Verdict;
 use crate::facts::Spelling;
-use crate::{Verdict, names_secret};
+use crate::facts::names_secret;
 
 /// By the built-in detectors alone, for where no policy is at hand.
 pub fn redact(text: &str) -> String {
