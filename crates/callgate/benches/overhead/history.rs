@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::gateway::Listening;
+use crate::http::Listening;
 use crate::program::{callgate, memory_mib};
 use crate::samples::in_turns;
 use crate::table::{heading, row};

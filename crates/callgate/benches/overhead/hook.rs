@@ -48,18 +48,28 @@ pub fn empty_process() -> io::Result<Duration> {
     timed(Command::new(PEERS).env_clear(), "")
 }
 
+/// The run before a tool of a whole call, or with no home an empty process.
+pub fn before_or_floor(home: Option<&Path>) -> io::Result<Duration> {
+    home.map_or_else(empty_process, |home| call(home).map(|[before, _]| before))
+}
+
+fn call(home: &Path) -> io::Result<[Duration; 2]> {
+    call_of(|| callgate(home))
+}
+
 /// The runs before a tool and after it.
-pub fn call(home: &Path) -> io::Result<[Duration; 2]> {
+pub fn call_of(program: impl Fn() -> Command) -> io::Result<[Duration; 2]> {
     // Each call differs, or the starter's breaker would pause the session.
     let number = NEXT_CALL.fetch_add(1, Ordering::Relaxed);
     let run = |event: &str| {
+        let mut command = program();
         let payload = json!({
             "hook_event_name": event, "tool_name": "Bash", "tool_use_id": format!("t{number}"),
             "tool_input": {"command": format!("cargo test case_{number} 2>&1 | tail -20")},
             "tool_response": {"stdout": "test result: ok", "stderr": ""},
-            "cwd": home.join("project"),
+            "cwd": command.get_current_dir(),
         });
-        timed(callgate(home).args(["hook", "claude-code"]), &payload.to_string())
+        timed(command.args(["hook", "claude-code"]), &payload.to_string())
     };
     Ok([run("PreToolUse")?, run("PostToolUse")?])
 }
@@ -71,9 +81,10 @@ fn timed(command: &mut Command, input: &str) -> io::Result<Duration> {
     process.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?.write_all(input.as_bytes())?;
     let output = process.wait_with_output()?;
     let elapsed = started.elapsed();
-    if output.stdout.is_empty() {
+    if output.status.success() && output.stdout.is_empty() {
         Ok(elapsed)
     } else {
-        Err(io::Error::other(String::from_utf8_lossy(&output.stdout).into_owned()))
+        let printed = String::from_utf8_lossy(&output.stdout);
+        Err(io::Error::other(format!("the hook ended with {}: {printed}", output.status)))
     }
 }

@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use crate::samples::Samples;
 use crate::table::{heading, row};
 
-const PAST_CALLS: usize = 1_000_000;
+const PAST_CALLS: usize = crate::week::RECORDS as usize;
 const TURNS: usize = 20;
 const CALLS_A_TURN: usize = 100;
 
@@ -25,7 +25,7 @@ struct Scene {
 
 pub fn report() -> io::Result<()> {
     let scenes = [Scene::new(0)?, Scene::new(PAST_CALLS)?];
-    heading("admit, under a rate and a budget", "no past call", "a million");
+    heading("admit, under a rate and a budget", "no past call", &format!("{PAST_CALLS} calls"));
     for (label, is_allowed) in [("allowed call, p50", true), ("call past the rate, p50", false)] {
         let mut samples = [Samples::default(), Samples::default()];
         for _ in 0..TURNS {

@@ -5,9 +5,12 @@
 //! run, so the ratios hold on other machines better than the times do.
 
 mod cores;
+mod crowd;
+mod durability;
 mod gateway;
 mod history;
 mod hook;
+mod http;
 mod inspect;
 mod limits;
 mod link;
@@ -20,10 +23,14 @@ mod policy;
 mod postgres;
 mod program;
 mod proxy;
+mod rivals;
 mod rules;
 mod samples;
+mod scale;
 mod start;
 mod table;
+#[cfg(unix)]
+mod team;
 mod week;
 
 use std::io;
@@ -42,12 +49,17 @@ const SECTIONS: &[Section] = &[
     ("memory", Cores::One, |_| memory::report()),
     ("hook", Cores::One, |_| hook::report()),
     ("gateway", Cores::One, |_| gateway::report()),
+    ("durability", Cores::One, |_| durability::report()),
+    ("rivals", Cores::One, |_| rivals::report()),
+    ("crowd", Cores::All, |_| crowd::report()),
     #[cfg(unix)]
-    ("team", Cores::All, |_| gateway::report_team(&postgres::Postgres::start().url())),
+    ("team", Cores::All, |_| team::report(&postgres::Postgres::start().url())),
     ("policy", Cores::One, |_| policy::report()),
     ("limits", Cores::One, |_| limits::report()),
     ("start", Cores::One, |week| start::report(week.get()?)),
     ("history", Cores::One, |week| history::report(week.get()?)),
+    // After the others that use the week, since it adds sessions to it.
+    ("scale", Cores::One, |week| scale::report(week.get()?)),
 ];
 
 fn main() -> io::Result<()> {

@@ -16,6 +16,13 @@ pub const TCP_RELAY: &str = "--as-tcp-relay";
 pub const REPORT: &str = "report";
 /// Room for what precedes `"result"`.
 const HEAD: usize = 40;
+/// These two are the rest of a reply.
+const DONE: &str = concat!(r#""result":{"content":[{"type":"text","text":"done"}]}}"#, "\n");
+const GREETING: &str = concat!(
+    r#""result":{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"#,
+    r#""serverInfo":{"name":"bench","version":"1"}}}"#,
+    "\n"
+);
 
 #[allow(dead_code, reason = "used when this file is the whole program")]
 fn main() -> io::Result<()> {
@@ -41,7 +48,7 @@ fn listen(converse: fn(TcpStream) -> io::Result<()>) -> io::Result<()> {
 fn serve_http(mut socket: TcpStream) -> io::Result<()> {
     let mut input = BufReader::new(socket.try_clone()?);
     loop {
-        let mut body = read_http(&mut input)?;
+        let (_, mut body) = read_http(&mut input)?;
         answer(&mut body);
         let head = format!(
             "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n",
@@ -51,21 +58,33 @@ fn serve_http(mut socket: TcpStream) -> io::Result<()> {
     }
 }
 
-/// The body of the next message, whose header names are in lower case.
-pub fn read_http(input: &mut impl BufRead) -> io::Result<Vec<u8>> {
-    let (mut line, mut length) = (String::new(), 0);
-    while line != "\r\n" {
-        line.clear();
-        if input.read_line(&mut line)? == 0 {
+/// The head and the body of the next message. A body in chunks keeps their line ends.
+pub fn read_http(input: &mut impl BufRead) -> io::Result<(String, Vec<u8>)> {
+    let (mut head, mut body) = (String::with_capacity(512), Vec::new());
+    while !head.ends_with("\r\n\r\n") {
+        if input.read_line(&mut head)? == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
-        length = line
-            .strip_prefix("content-length: ")
-            .and_then(|it| it.trim().parse().ok())
-            .unwrap_or(length);
     }
-    let mut body = vec![0; length];
-    input.read_exact(&mut body).map(|()| body)
+    let header = |name: &str| {
+        head.lines().find_map(|line| {
+            line.split_at_checked(name.len()).filter(|it| it.0.eq_ignore_ascii_case(name))
+        })
+    };
+    if let Some((_, length)) = header("content-length:") {
+        body.resize(length.trim().parse().map_err(io::Error::other)?, 0);
+        input.read_exact(&mut body)?;
+    } else if header("transfer-encoding:").is_some() {
+        while read_chunk(input, &mut body)? > 0 {}
+    }
+    Ok((head, body))
+}
+
+fn read_chunk(input: &mut impl BufRead, body: &mut Vec<u8>) -> io::Result<u64> {
+    let mut line = String::new();
+    input.read_line(&mut line)?;
+    let size = u64::from_str_radix(line.trim(), 16).map_err(io::Error::other)?;
+    input.take(size + 2).read_to_end(body).map(|_| size)
 }
 
 fn relay_tcp(client: TcpStream) -> io::Result<()> {
@@ -83,8 +102,7 @@ fn keep_head(request: &mut Vec<u8>) {
 
 fn answer(request: &mut Vec<u8>) {
     keep_head(request);
-    request
-        .extend_from_slice(b"\"result\":{\"content\":[{\"type\":\"text\",\"text\":\"done\"}]}}\n");
+    request.extend_from_slice(DONE.as_bytes());
 }
 
 fn serve() -> io::Result<()> {
@@ -100,13 +118,27 @@ fn serve() -> io::Result<()> {
             line.resize(HEAD, b' ');
             reply.iter_mut().zip(&line).for_each(|(to, from)| *to = *from);
             output.write_all(reply)?;
-        } else {
+        } else if is_plain_call(&line) {
             answer(&mut line);
             output.write_all(&line)?;
+        } else if let Some(reply) = answer_any(&String::from_utf8_lossy(&line)) {
+            output.write_all(reply.as_bytes())?;
         }
         line.clear();
     }
     Ok(())
+}
+
+fn is_plain_call(request: &[u8]) -> bool {
+    request.starts_with(br#"{"jsonrpc":"2.0","id":"#)
+        && request.split(|&byte| byte == b',').nth(2) == Some(br#""method":"tools/call""#)
+}
+
+/// For a handshake, and for proxies that write a request anew. A notification has no answer.
+fn answer_any(request: &str) -> Option<String> {
+    let id = request.split_once(r#""id":"#)?.1.split([',', '}']).next()?;
+    let result = if request.contains(r#""initialize""#) { GREETING } else { DONE };
+    Some(format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},{result}"))
 }
 
 fn calls_report(request: &[u8]) -> bool {

@@ -7,6 +7,8 @@ pub enum Target {
     Ratio { must: f64, goal: f64 },
     /// In the row's unit.
     Amount { must: f64, goal: f64 },
+    /// In the row's unit, with nothing that it must reach.
+    Aim(f64),
 }
 
 pub fn heading(title: &str, floor: &str, measured: &str) {
@@ -33,6 +35,7 @@ impl Target {
         let (figure, unit, must, goal) = match self {
             Self::Ratio { must, goal } => (measured / floor, "×", Some(must), goal),
             Self::Amount { must, goal } => (measured, unit, Some(must), goal),
+            Self::Aim(goal) => (measured, unit, None, goal),
         };
         let verdict = |name: &str, most: f64| {
             let outcome = match figure {
