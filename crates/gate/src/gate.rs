@@ -268,11 +268,17 @@ impl Gate {
         self.write_results();
         let _ = busy.map(|session| self.store.write(tenant, |store| store.touch_session(session)));
         let _ = self.store.sweep(tenant);
-        let _ = self.store.summarise(tenant);
-        // A gateway may have more to sign than fits between its other chores.
+        // A gateway may have more to catch up on than fits between its other chores.
         if self.config.station != Station::Gateway {
-            self.sign_news(tenant);
+            self.catch_up(tenant);
         }
+    }
+
+    /// Does a piece each of the upkeep that grows with traffic, and says whether more is left.
+    pub fn catch_up(&self, tenant: &str) -> bool {
+        self.store.clear_away(tenant).unwrap_or(false)
+            | self.store.summarise(tenant).unwrap_or(false)
+            | self.sign_news(tenant)
     }
 
     /// Records that a message was turned away before it could be judged.

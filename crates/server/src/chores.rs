@@ -15,8 +15,8 @@ pub(crate) fn start(app: &Arc<App>) -> io::Result<()> {
     // The store calls back in the middle of its own work, so the looking is left to the thread.
     let (ring, bell) = std::sync::mpsc::sync_channel(1);
     app.gate.store().watch(Arc::new(move || _ = ring.try_send(())));
-    let signer = app.clone();
-    thread::Builder::new().spawn(move || sign(&signer))?;
+    let own = app.clone();
+    thread::Builder::new().spawn(move || catch_up(&own))?;
     let app = app.clone();
     let work = move || {
         let (mut looked, mut tidied) = (Instant::now(), Instant::now());
@@ -43,15 +43,16 @@ pub(crate) fn start(app: &Arc<App>) -> io::Result<()> {
     thread::Builder::new().spawn(work).map(drop)
 }
 
-/// On a thread of its own, since a busy gateway has many records to read.
-fn sign(app: &App) {
-    loop {
-        thread::sleep(TIDY_EVERY);
-        for tenant in app.gate.store().tenants().iter().flatten() {
-            while !app.stopping.is_cancelled() && app.gate.sign_news(tenant) {}
+/// On a thread of its own, since a busy gateway has many records to read. Tenants take turns, so
+/// that one that never catches up delays no other's checkpoint.
+fn catch_up(app: &App) {
+    let mut is_behind = false;
+    while !app.stopping.is_cancelled() {
+        if !std::mem::take(&mut is_behind) {
+            thread::sleep(TIDY_EVERY);
         }
-        if app.stopping.is_cancelled() {
-            return;
+        for tenant in app.gate.store().tenants().iter().flatten() {
+            is_behind |= !app.stopping.is_cancelled() && app.gate.catch_up(tenant);
         }
     }
 }

@@ -1,5 +1,6 @@
-//! Ends whatever has run out of time, on the record.
+//! Ends whatever has run out of time, on the record, and deletes what is left of it.
 
+use crate::rows::leftovers::{Leftover, MOST};
 use crate::{Person, Store, StoreError, Transaction};
 
 impl Store {
@@ -13,6 +14,19 @@ impl Store {
             && !reader.has_overdue_arguments()?;
         drop(reader);
         if is_tidy { Ok(()) } else { self.write(tenant, |store| store.sweep()) }
+    }
+
+    /// Deletes a batch of the rows that no longer have any effect, and says whether there may be more.
+    pub fn clear_away(&self, tenant: &str) -> Result<bool, StoreError> {
+        let mut has_more = false;
+        for kind in Leftover::ALL {
+            let count = self.read(tenant)?.leftovers(kind)?;
+            if count > 0 {
+                self.write(tenant, |store| store.delete_leftovers(kind))?;
+            }
+            has_more |= count == MOST;
+        }
+        Ok(has_more)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The thread that tidies and signs the ledger between an embedder's calls.
 
 use std::sync::Arc;
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender, TryRecvError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -21,6 +21,7 @@ impl Upkeep {
         let work = move || {
             while ended.recv_timeout(TIDY_EVERY) == Err(RecvTimeoutError::Timeout) {
                 gate.tidy(&tenant, None);
+                while ended.try_recv() == Err(TryRecvError::Empty) && gate.catch_up(&tenant) {}
             }
         };
         Some(Self { alive, thread: thread::Builder::new().spawn(work).ok()? })

@@ -54,6 +54,8 @@ impl Gate {
         if !is_due || kept.note_attempt(SystemTime::now()).is_err() {
             return false;
         }
+        // Where only hooks run, nothing else does this.
+        let _ = self.store.sweep(tenant).and_then(|()| self.store.clear_away(tenant));
         let Some(signed) = self.sign_if_new(tenant, HOOK_PIECE) else { return false };
         if signed.is_behind {
             let _ = kept.note_attempt(SystemTime::UNIX_EPOCH);

@@ -8,3 +8,4 @@ mod model;
 mod postgres;
 mod replay;
 mod rig;
+mod upkeep;

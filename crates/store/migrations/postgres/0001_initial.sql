@@ -110,7 +110,8 @@ CREATE TABLE charges (
     counter TEXT NOT NULL,
     frees   BIGINT NOT NULL,
     before  TEXT NOT NULL,
-    amount  TEXT NOT NULL
+    amount  TEXT NOT NULL,
+    charged BIGINT NOT NULL
 );
 CREATE UNIQUE INDEX charges_by_counter ON charges (tenant, callgate_key(session), callgate_key(counter), frees);
 

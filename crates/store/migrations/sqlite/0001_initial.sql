@@ -99,7 +99,7 @@ CREATE TABLE pauses (
     PRIMARY KEY (tenant, session)
 ) STRICT, WITHOUT ROWID;
 
--- Amounts are decimal text, since their sums can pass 64 bits.
+-- Amounts are decimal text, since their sums can pass 64 bits. `charged` is when the row last changed.
 CREATE TABLE charges (
     tenant  INTEGER NOT NULL,
     session TEXT NOT NULL,
@@ -107,6 +107,7 @@ CREATE TABLE charges (
     frees   INTEGER NOT NULL,
     before  TEXT NOT NULL,
     amount  TEXT NOT NULL,
+    charged INTEGER NOT NULL,
     PRIMARY KEY (tenant, session, counter, frees)
 ) STRICT, WITHOUT ROWID;
 

@@ -15,7 +15,7 @@ use crate::StoreError;
 use crate::sql::{Row, values};
 
 /// When a charge without a window is freed.
-const NEVER: i64 = i64::MAX;
+pub(super) const NEVER: i64 = i64::MAX;
 
 const MAX_KEPT: usize = 4096;
 
@@ -190,8 +190,8 @@ impl Transaction<'_> {
     fn put_slice(&mut self, counter: &Counter, slice: &Slice) -> Result<(), StoreError> {
         let (before, amount) = (slice.before.to_string(), slice.amount.to_string());
         self.db.defer(
-            "REPLACE INTO charges (tenant, session, counter, frees, before, amount) VALUES (?, ?, ?, ?, ?, ?)",
-            values![self.tenant, counter.session, counter.name, slice.frees, before, amount],
+            "REPLACE INTO charges (tenant, session, counter, frees, before, amount, charged) VALUES (?, ?, ?, ?, ?, ?, ?)",
+            values![self.tenant, counter.session, counter.name, slice.frees, before, amount, self.now],
         )
     }
 

@@ -5,6 +5,7 @@ mod evidence;
 mod grants;
 mod kept;
 mod ledger;
+pub(crate) mod leftovers;
 mod parked;
 mod pins;
 mod policies;
