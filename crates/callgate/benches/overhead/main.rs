@@ -27,6 +27,7 @@ mod rivals;
 mod rules;
 mod samples;
 mod scale;
+mod soak;
 mod start;
 mod table;
 #[cfg(unix)]
@@ -60,6 +61,7 @@ const SECTIONS: &[Section] = &[
     ("history", Cores::One, |week| history::report(week.get()?)),
     // After the others that use the week, since it adds sessions to it.
     ("scale", Cores::One, |week| scale::report(week.get()?)),
+    (soak::NAME, Cores::All, |_| soak::report()),
 ];
 
 fn main() -> io::Result<()> {
@@ -75,7 +77,7 @@ fn main() -> io::Result<()> {
     println!("Measuring {}.", program::BINARY.display());
     let mut week = SharedWeek::default();
     for (name, cores, report) in SECTIONS {
-        if wanted.is_empty() || wanted.iter().any(|it| it == name) {
+        if (wanted.is_empty() && *name != soak::NAME) || wanted.iter().any(|it| it == name) {
             let started = Instant::now();
             println!("\n[{name}] {}", cores.apply()?);
             report(&mut week)?;
