@@ -71,6 +71,17 @@ impl Postgres {
         succeed(self.program("psql").args(["-XAtqc", statement, &self.url()]))
     }
 
+    /// Runs a script of any length in that database.
+    pub fn script(&self, script: &str) {
+        self.put("script.sql", script);
+        succeed(self.program("psql").args([
+            "-Xq1",
+            "-vON_ERROR_STOP=1",
+            "-fscript.sql",
+            &self.url(),
+        ]));
+    }
+
     /// Restarts the server with this certificate and key, both PEM.
     pub fn offer_tls(&self, certificate: &str, key: &str) {
         self.put("data/server.crt", certificate);

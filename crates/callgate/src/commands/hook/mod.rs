@@ -51,10 +51,13 @@ impl Hook {
         let unreadable = |cause: &dyn std::fmt::Display| {
             Failure::usage(format!("the hook's input cannot be read: {cause}"))
         };
-        let text = io::read_to_string(io::stdin().take(DEFAULT_MAX_MESSAGE as u64))
+        let text = io::read_to_string(io::stdin().take(DEFAULT_MAX_MESSAGE as u64 + 1))
             .map_err(|it| unreadable(&it))?;
-        if text.len() == DEFAULT_MAX_MESSAGE {
-            return Err(unreadable(&"it has 64 MiB or more, which is the limit"));
+        if text.len() > DEFAULT_MAX_MESSAGE {
+            return Err(unreadable(&format_args!(
+                "it has {} bytes or more, over the limit of {DEFAULT_MAX_MESSAGE} (64 MiB)",
+                text.len()
+            )));
         }
         let payload =
             Document::parse(text.trim_start_matches('\u{feff}')).map_err(|it| unreadable(&it))?;
