@@ -1,11 +1,10 @@
 //! What ends with time, and what does not.
 
-use std::ops::ControlFlow;
 use std::time::Duration;
 
 use callgate_gate::{ClientReply, Handover, Status};
 use callgate_policy::Caller;
-use callgate_store::{Checkpoint, Order, Person, WorkflowRun};
+use callgate_store::{Checkpoint, Person, WorkflowRun};
 
 use crate::rig::{Database, Rig, on_both_stores, outcome};
 
@@ -15,16 +14,6 @@ fn try_as(rig: &Rig, caller: &Caller, tool: &str) -> &'static str {
 
 fn try_tool(rig: &Rig, tool: &str) -> &'static str {
     try_as(rig, &Caller::new("bot", "s"), tool)
-}
-
-fn count_records(rig: &mut Rig, text: &str) -> usize {
-    let mut count = 0;
-    let visit = |entry: callgate_store::Entry| {
-        count += usize::from(entry.body.contains(text));
-        ControlFlow::<()>::Continue(())
-    };
-    rig.store.read("local").unwrap().scan(1, u64::MAX, Order::OldestFirst, visit).unwrap();
-    count
 }
 
 fn a_workflow_ends_when_idle_but_not_while_paused_or_refusing(database: &Database) {
@@ -50,7 +39,7 @@ fn a_workflow_ends_when_idle_but_not_while_paused_or_refusing(database: &Databas
     assert_eq!(try_tool(&rig, "write"), "denied");
     rig.wait(3 * 3600);
     assert_eq!(try_tool(&rig, "write"), "allowed");
-    assert_eq!(count_records(&mut rig, r#""event":"idle""#), 1);
+    assert_eq!(rig.records(r#""event":"idle""#).len(), 1);
 }
 
 fn a_run_outlasts_its_sessions_and_a_session_stands_in_for_a_missing_run(database: &Database) {

@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used, clippy::indexing_slicing, reason = "a test fails by panicking")]
 
+mod admitting;
+mod asking;
 mod lifetimes;
 mod model;
 #[path = "../../../../tests/support/postgres.rs"]

@@ -1,10 +1,11 @@
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use callgate_gate::{Admission, Completion, Config, Gate, Home, Refusal, Status};
 use callgate_json::Document;
 use callgate_policy::{Action, Call, Caller, Project};
-use callgate_store::{Location, Store, StoreError, Transaction};
+use callgate_store::{Entry, Location, Order, Store, StoreError, Transaction};
 use jiff::Timestamp;
 
 use crate::postgres::Postgres;
@@ -63,6 +64,24 @@ impl Rig {
         self.store.write("local", change).unwrap()
     }
 
+    /// The records that hold `text`, oldest first.
+    pub fn records(&self, text: &str) -> Vec<serde_json::Value> {
+        let mut found = Vec::new();
+        let visit = |entry: Entry| {
+            found.extend(
+                entry.body.contains(text).then(|| entry.body.parse::<serde_json::Value>().unwrap()),
+            );
+            ControlFlow::<()>::Continue(())
+        };
+        self.store.read("local").unwrap().scan(1, u64::MAX, Order::OldestFirst, visit).unwrap();
+        found
+    }
+
+    /// A call by `bot` in the session `s`, which succeeds if it may run.
+    pub fn attempt(&self, tool: &str, arguments: &str) -> Option<Refusal> {
+        self.call(0, &Caller::new("bot", "s"), (tool, arguments), None, Status::Ok)
+    }
+
     /// Admits a call and, if it may run, ends it with `status`.
     pub fn call(
         &self,
@@ -85,6 +104,23 @@ impl Rig {
             }
         }
     }
+}
+
+pub fn with_call<T>(
+    server: &str,
+    tool: &str,
+    arguments: &str,
+    then: impl FnOnce(&Call<'_>) -> T,
+) -> T {
+    let (caller, arguments) = (Caller::new("bot", "s"), Document::parse(arguments).unwrap());
+    then(&Call::new(
+        &caller,
+        server,
+        Action::Tool(tool),
+        arguments.root(),
+        "/work",
+        &Project::default(),
+    ))
 }
 
 /// Makes two tests of each function that takes a [`Database`].

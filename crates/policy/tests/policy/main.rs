@@ -8,6 +8,10 @@
 )]
 
 mod conditions;
+mod explanations;
+mod matching;
 mod mistakes;
 mod precedence;
+mod recalled;
+mod shadowing;
 mod support;

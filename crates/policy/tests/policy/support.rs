@@ -75,3 +75,28 @@ pub fn judge(policy: &Policy, action: Action<'_>, arguments: &str) -> Verdict {
 pub fn decide(policy: &Policy, tool: &str) -> Decision {
     judge(policy, Action::Tool(tool), "{}").decision
 }
+
+/// The rows of a table in which ` | ` parts the cells.
+pub fn rows<const N: usize>(table: &str) -> impl Iterator<Item = [&str; N]> {
+    let lines = table.lines().map(str::trim).filter(|line| !line.is_empty());
+    lines.map(|line| line.split(" | ").map(str::trim).collect::<Vec<_>>().try_into().unwrap())
+}
+
+/// A shell command in `/work`, which is the project if `has_root`.
+pub fn with_command<T>(
+    command: &str,
+    has_root: bool,
+    then: impl FnOnce(&Call<'_>, &Machine<'_>) -> T,
+) -> T {
+    let arguments = format!(r#"{{"command":{}}}"#, callgate_json::quoted(command));
+    let project = Project { roots: has_root.then(|| "/work".into()).into_iter().collect() };
+    let temp = ["/tmp".into(), "/home".into()];
+    with_call(Action::Tool("Bash"), &arguments, |call| {
+        let call = Call { server: BUILT_IN, project: &project, ..*call };
+        then(&call, &Machine { temp: &temp, ..MACHINE })
+    })
+}
+
+pub fn judge_command(policy: &Policy, command: &str) -> Verdict {
+    with_command(command, true, |call, machine| policy.judge(call, &[], None, machine))
+}

@@ -1,0 +1,101 @@
+//! Further rounds, labels and limits, on the one enforcement path.
+
+use callgate_gate::{Admission, Completion, Running, Status};
+use callgate_store::Person;
+
+use crate::rig::{Database, Rig, outcome, with_call};
+
+fn admit(rig: &Rig, earlier: Option<Running>, arguments: &str) -> Result<Running, &'static str> {
+    let admission = with_call("mock", "t", arguments, |call| match earlier {
+        Some(running) => rig.gates[0].resume(running, call),
+        None => rig.gates[0].admit(call),
+    });
+    match admission {
+        Admission::Allowed(permit) => Ok(permit.spend(|| ()).0),
+        Admission::Refused(refusal) => Err(refusal.outcome.as_str()),
+    }
+}
+
+#[test]
+fn a_further_round_shares_its_charge_unless_it_is_another_call_or_was_paused() {
+    let mut rig = Rig::new(&Database::Sqlite, "limit = [{ max = 2, per = 'session' }]");
+    let (first, second) = (admit(&rig, None, "{}").unwrap(), admit(&rig, None, "{}").unwrap());
+    let first = admit(&rig, Some(first), "{}").unwrap();
+    assert_eq!(admit(&rig, Some(second), r#"{"a":1}"#).err(), Some("budget_denied"));
+    rig.write(|store| store.pause(Some("s"), &Person::named("lead"), None));
+    assert_eq!(admit(&rig, Some(first), "{}").err(), Some("paused"));
+    rig.gates[0].write_results();
+    assert_eq!(rig.records(r#""status":"abandoned""#).len(), 2);
+}
+
+#[test]
+fn a_label_from_another_process_counts_at_once() {
+    let rig = Rig::new(
+        &Database::Sqlite,
+        "label = [{ name = 'seen', tool = 'fetch' }]\nrule = [{ name = 'r', decision = 'deny', tool = 'send', after = 'seen' }]",
+    );
+    assert_eq!(outcome(&rig.attempt("send", "{}")), "allowed");
+    assert!(matches!(
+        with_call("mock", "fetch", "{}", |it| rig.gates[1].admit(it)),
+        Admission::Allowed(_)
+    ));
+    for _ in 0..2 {
+        assert_eq!(rig.attempt("send", "{}").unwrap().rule, "r");
+    }
+}
+
+#[test]
+fn a_limit_says_what_is_used_and_when_there_is_room() {
+    let sum = "max = 5, count = 'args.n'";
+    for (limit, n, expected, reason) in [
+        (
+            "max = 1, per = '1m'",
+            1,
+            "rate_limited",
+            "Used 1 of 1 calls per 1m, and this call needs 1. Enough frees up in 50s, at 1970-01-01T00:01:00Z.",
+        ),
+        (
+            "max = 1, per = 'run', reason = 'Once.'",
+            1,
+            "budget_denied",
+            "Once. Used 1 of 1 calls per run, and this call needs 1. It frees up only in a new run.",
+        ),
+        (
+            "max = 1, per = 'session', then = 'ask'",
+            1,
+            "approval_required",
+            "It frees up only in a new session.",
+        ),
+        (
+            &format!("{sum}, per = '1m'"),
+            5,
+            "budget_denied",
+            "Enough frees up in 50s, at 1970-01-01T00:01:00Z.",
+        ),
+        (
+            &format!("{sum}, per = '1m'"),
+            6,
+            "budget_denied",
+            "It would not fit even if nothing were used.",
+        ),
+    ] {
+        let rig = Rig::new(&Database::Sqlite, &format!("limit = [{{ {limit} }}]"));
+        assert_eq!(outcome(&rig.attempt("t", r#"{"n":1}"#)), "allowed");
+        rig.wait(10);
+        let refusal = rig.attempt("t", &format!(r#"{{"n":{n}}}"#)).unwrap();
+        assert_eq!(refusal.outcome.as_str(), expected, "{limit}");
+        assert!(refusal.reason.ends_with(reason), "{}", refusal.reason);
+        let retry_at = refusal.retry_at.map(|it| it.as_second());
+        assert_eq!(retry_at, reason.contains("50s").then_some(60), "{limit}");
+    }
+}
+
+#[test]
+fn a_result_counts_towards_a_limit_on_bytes() {
+    let rig =
+        Rig::new(&Database::Sqlite, "limit = [{ max = 100, count = 'bytes', per = 'session' }]");
+    assert_eq!(outcome(&rig.attempt("t", "{}")), "allowed");
+    let running = admit(&rig, None, "{}").unwrap();
+    rig.gates[0].complete(running, Completion::new(Status::Ok, &"x".repeat(100), ""));
+    assert_eq!(outcome(&rig.attempt("t", "{}")), "budget_denied");
+}

@@ -1,0 +1,102 @@
+//! Selectors against a call whose record lacks some of its words, paths or names.
+
+use crate::support::*;
+
+/// The mildest and the strictest that a new rule could have said, and what is lacking.
+fn opinion(rule: &str, call: &Call<'_>, past: &Past) -> String {
+    let default = if rule.contains("'allow'") { "deny" } else { "allow" };
+    let layer = |text: &str| load(Tier::User, &[("/policy.toml", text)]).unwrap();
+    let candidate = layer(&format!("default = '{default}'\nrule = [{{ {rule} }}]"));
+    let recalled = Recalled { call, chain: &[], possible_labels: &[], past };
+    let said = Comparison::new(vec![layer("version = 1")], &candidate).judge(&recalled, &MACHINE);
+    let (mildest, strictest) = (said.mildest.decision.as_str(), said.strictest.decision.as_str());
+    said.doubt.map_or(mildest.to_owned(), |it| format!("{mildest} {strictest} {:?}", it.gap))
+}
+
+fn forget(step: &mut Step, what: &str) {
+    let command = step.command.as_mut().unwrap();
+    match what {
+        "nothing" => {}
+        "program" => command.program.clear(),
+        "place" => command.path = Some(String::new()),
+        "operands" => {
+            command.operands.truncate(1);
+            step.withheld.operands = true;
+        }
+        "leading" => step.withheld.leading_operands = true,
+        "flags" => step.withheld.flags = true,
+        "values" => step.withheld.flag_values = true,
+        _ => step.effects.iter_mut().for_each(|it| it.target = String::new().into()),
+    }
+}
+
+#[test]
+fn a_command_is_in_doubt_only_where_what_was_kept_does_not_settle_it() {
+    let mut wrong = Vec::new();
+    for [decision, selector, command, lacking, expected] in rows(
+        "
+        deny | command = 'own a' | own a | nothing | deny
+        deny | command = 'own a b' | own a | nothing | allow
+        deny | command = 'own a' | own a | program | allow deny Words
+        deny | command = 'other a' | own a | leading | allow
+        deny | command = 'own b' | own a | leading | allow deny Words
+        deny | command = 'own' | own a | leading | deny
+        deny | command = 'own a' | own a b | operands | deny
+        deny | command = 'own' | own a b | operands | deny
+        deny | command = 'own a b' | own a b | operands | allow deny Words
+        deny | command = 'own x b' | own a b | operands | allow
+        deny | command = 'own a b --to' | own a b | operands | allow
+        deny | command = 'own a b --to' | own a b --to | operands | allow deny Words
+        deny | command = 'own --to' | own | flags | allow deny Words
+        deny | command = 'own --to' | own --to=a | values | deny
+        deny | command = 'own --to=a' | own --to=a | nothing | deny
+        deny | command = 'own --to=a' | own --to=b | values | allow deny Words
+        deny | command = 'own --to=a' | own x --to | operands | allow deny Words
+        deny | command = 'own --to=a' | own --other | values | allow
+        allow | command = 'out/own' | out/own | place | allow deny Words
+        allow | command = 'out/own' | out/own | nothing | allow
+        allow | command = 'own' | out/own | place | deny
+        deny | read = 'a' | cat b | nothing | allow
+        deny | read = 'a' | cat b | targets | allow deny Paths
+        deny | path = 'a' | cat b | targets | allow deny Paths
+        deny | write = 'a' | cat b | targets | allow
+        deny | write = 'a' | own ./b | targets | allow ask Guesses
+        deny | host = 'a.test' | curl https://b.test | targets | allow deny Paths
+        deny | read = 'a' | curl https://b.test | targets | allow
+        allow | read = 'a' | cat b | targets | allow deny Paths
+        allow | read = 'a' | cat a | nothing | allow
+        allow | write = 'a' | cat b | targets | deny
+        ",
+    ) {
+        let verdict = judge_command(&policy("version = 1"), command);
+        let mut step = verdict.steps.into_iter().next().unwrap().step;
+        forget(&mut step, lacking);
+        let (rule, past) = (
+            format!("decision = '{decision}', {selector}"),
+            Past { steps: vec![step], ..Past::default() },
+        );
+        let found = with_command(command, true, |call, _| opinion(&rule, call, &past));
+        if found != expected {
+            wrong.push(format!("{rule} | {command} | {lacking} | {found}"));
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn a_masked_name_leaves_in_doubt_only_the_rules_that_name_its_kind() {
+    let past = Past { steps: vec![Step::default()], lacks_name: true, ..Past::default() };
+    let actions =
+        [Action::Tool("x"), Action::Resource("x"), Action::Prompt("x"), Action::Method("x")];
+    for (kind, key) in ["tool", "resource", "prompt"].into_iter().enumerate() {
+        for (number, action) in actions.into_iter().enumerate() {
+            let rule = format!("decision = 'deny', {key} = 'a'");
+            let expected = if kind == number { "allow deny Name" } else { "allow" };
+            assert_eq!(
+                with_call(action, "{}", |call| opinion(&rule, call, &past)),
+                expected,
+                "{key}"
+            );
+        }
+    }
+}
