@@ -77,6 +77,8 @@ impl Skimmer {
                 self.depth += 1;
             }
             _ if byte.is_ascii_whitespace() => {}
+            // A byte order mark.
+            0xef | 0xbb | 0xbf if self.depth == 0 => {}
             // A log line that merely quotes a message is not that message.
             _ if self.depth == 0 => self.done = true,
             b'}' | b']' => {
@@ -144,6 +146,7 @@ mod tests {
         assert_eq!(ids(r#"{"result":{"id":1,"s":"\"id\":2,\\"},"id" : "a b"}"#), [r#""a b""#]);
         assert_eq!(ids(r#"[{"id":1,"x":NaN},{"method":"n"},{"id":2}]"#), ["1", "2"]);
         assert_eq!(ids(r#"{"id":7,"method":"tools/ca"#), ["7"]);
+        assert_eq!(ids("\u{feff}{\"id\":8}"), ["8"]);
     }
 
     #[test]
