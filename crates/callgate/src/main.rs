@@ -18,7 +18,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::commands::Command;
+use crate::commands::{Command, Door};
 use crate::options::Options;
 
 /// A firewall for AI agents' tool calls: each call is allowed, refused or put to a person, and is
@@ -35,8 +35,20 @@ struct Cli {
     options: Options,
 }
 
+#[derive(Parser)]
+struct AtDoor {
+    #[command(subcommand)]
+    door: Door,
+    #[command(flatten)]
+    options: Options,
+}
+
 fn main() -> ExitCode {
-    let cli = Cli::try_parse().unwrap_or_else(|error| help::regrouped(error).exit());
+    // Help and errors always come from the full parser.
+    let cli = AtDoor::try_parse()
+        .map(|AtDoor { door, options }| Cli { command: door.into(), options })
+        .or_else(|_| Cli::try_parse())
+        .unwrap_or_else(|error| help::regrouped(error).exit());
     match cli.command.execute(&cli.options) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => failure.report(),

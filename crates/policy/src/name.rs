@@ -19,13 +19,20 @@ pub(crate) struct Name<'a> {
 /// A pattern with `*` and `?`.
 #[derive(Clone, Debug)]
 pub(crate) struct Glob {
-    exact: WildMatch,
-    folded: WildMatch,
+    text: String,
     /// The folded text before the first wildcard.
     pub prefix: String,
-    /// Its longest stretch without wildcards, which rules out most names at once.
-    needle: String,
     pub width: Width,
+    /// Most names have none, and every start pays for building these.
+    wildcards: Option<Box<Wildcards>>,
+}
+
+#[derive(Clone, Debug)]
+struct Wildcards {
+    exact: WildMatch,
+    folded: WildMatch,
+    /// The longest stretch without any, which rules out most names at once.
+    needle: String,
 }
 
 /// How much a glob covers.
@@ -47,8 +54,6 @@ impl Glob {
         let pattern = composed(pattern.trim());
         let folded = fold(&pattern);
         let prefix = folded.split(['*', '?']).next().unwrap_or_default().to_owned();
-        let needle =
-            folded.split(['*', '?']).max_by_key(|part| part.len()).unwrap_or_default().to_owned();
         let width = if prefix == folded {
             Width::Exact
         } else if folded.chars().all(|character| character == '*') {
@@ -56,25 +61,27 @@ impl Glob {
         } else {
             Width::Partial
         };
-        Self {
-            exact: WildMatch::new(&pattern),
-            folded: WildMatch::new(&folded),
-            prefix,
-            needle,
-            width,
-        }
+        let wildcards = (width != Width::Exact).then(|| {
+            let needle = folded.split(['*', '?']).max_by_key(|part| part.len());
+            Box::new(Wildcards {
+                exact: WildMatch::new(&pattern),
+                folded: WildMatch::new(&folded),
+                needle: needle.unwrap_or_default().to_owned(),
+            })
+        });
+        Self { text: pattern.to_string(), prefix, width, wildcards }
     }
 
     /// A name that differs only in letter case or outer spaces is in doubt: some servers ignore
     /// the difference and some do not.
     pub fn test(&self, name: &Name<'_>) -> Truth {
-        let matches = match self.width {
-            Width::Exact => name.folded == self.prefix,
-            _ => contains(&name.folded, &self.needle) && self.folded.matches(&name.folded),
+        let is_exact = || match &self.wildcards {
+            None => name.exact == self.text,
+            Some(wildcards) => wildcards.exact.matches(&name.exact),
         };
-        if !matches {
+        if !self.matches_folded(&name.folded) {
             Truth::No
-        } else if self.exact.matches(&name.exact) {
+        } else if is_exact() {
             Truth::Yes
         } else {
             Truth::Doubt
@@ -82,12 +89,19 @@ impl Glob {
     }
 
     pub fn text(&self) -> String {
-        self.exact.pattern()
+        self.text.clone()
     }
 
     /// Whether every name that `other` matches is matched by this too.
     pub fn includes(&self, other: &Self) -> bool {
-        other.prefix.starts_with(&self.prefix) && self.folded.matches(&other.folded.pattern())
+        other.prefix.starts_with(&self.prefix) && self.matches_folded(&fold(&other.text))
+    }
+
+    fn matches_folded(&self, name: &str) -> bool {
+        match &self.wildcards {
+            None => name == self.prefix,
+            Some(it) => contains(name, &it.needle) && it.folded.matches(name),
+        }
     }
 
     /// Tests a URI both as written and as a server would resolve it. Where the two disagree, as

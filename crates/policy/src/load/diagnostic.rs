@@ -34,7 +34,7 @@ impl Source {
     }
 
     pub(crate) fn built_in(name: &str, text: String) -> Self {
-        let line_ends = text.match_indices('\n').map(|(at, _)| at).collect();
+        let line_ends = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
         Self { name: name.to_owned(), path: None, text, line_ends }
     }
 

@@ -110,7 +110,12 @@ impl<'a> Table<'a> {
         key: &'a str,
         read: impl FnMut(Field<'a>) -> Result<T, Diagnostic>,
     ) -> Result<Vec<T>, Diagnostic> {
-        self.get(key).into_iter().flat_map(Field::one_or_many).map(read).collect()
+        let Some(field) = self.get(key) else { return Ok(Vec::new()) };
+        // Collecting results would leave room for four where there is one, in a page that each start must touch.
+        let fields = field.one_or_many();
+        let mut list = Vec::with_capacity(fields.len());
+        fields.into_iter().map(read).try_for_each(|item| item.map(|item| list.push(item)))?;
+        Ok(list)
     }
 
     pub fn fields(&self) -> impl Iterator<Item = Field<'a>> + use<'a> {

@@ -16,7 +16,7 @@ pub(crate) struct CommandPattern {
     pub text: String,
     pub program: Glob,
     /// Where the program must lie, if the pattern names it by a path.
-    place: Option<PathPattern>,
+    place: Option<Box<PathPattern>>,
     /// Splitting needs the program tables, which a call that runs no command should not pay for.
     words: OnceLock<Words>,
 }
@@ -34,7 +34,7 @@ impl CommandPattern {
         Self {
             text: text.to_owned(),
             program,
-            place: first.contains('/').then(|| PathPattern::new(first)),
+            place: first.contains('/').then(|| Box::new(PathPattern::new(first))),
             words: OnceLock::new(),
         }
     }

@@ -34,6 +34,8 @@ impl Judge {
     pub fn leave(self) {
         if let Self::Local(gate) = self {
             gate.leave();
+            // The client waits for the exit, which frees the policy faster than dropping it does.
+            Box::leak(gate);
         }
     }
 }
