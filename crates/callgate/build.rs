@@ -15,8 +15,8 @@ fn main() -> io::Result<()> {
         link("-no-pie");
     }
     // Other linkers, such as mold, take no script.
-    let is_usual_linker =
-        variable("RUSTC_LINKER").is_empty() && !variable("CARGO_ENCODED_RUSTFLAGS").contains("link");
+    let is_usual_linker = variable("RUSTC_LINKER").is_empty()
+        && !variable("CARGO_ENCODED_RUSTFLAGS").contains("link");
     if variable("TARGET") == "x86_64-unknown-linux-gnu"
         && variable("PROFILE") == "release"
         && is_usual_linker
@@ -34,5 +34,8 @@ fn main() -> io::Result<()> {
 /// `scripts/hot-code` lists them.
 fn gathering(functions: &str) -> String {
     let sections = functions.lines().map(|name| format!(".text.{name} .text.unlikely.{name}\n"));
-    format!("SECTIONS {{ .text.hot : {{ *({}) }} }} INSERT BEFORE .text;", String::from_iter(sections))
+    format!(
+        "SECTIONS {{ .text.hot : {{ *({}) }} }} INSERT BEFORE .text;",
+        String::from_iter(sections)
+    )
 }

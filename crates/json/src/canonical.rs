@@ -1,5 +1,7 @@
 //! One spelling for all texts that mean the same value.
 
+use std::borrow::Cow;
+
 use memchr::memchr_iter;
 
 use crate::string::quoted;
@@ -42,24 +44,26 @@ impl Json<'_> {
     }
 }
 
-fn write_object(
-    mut members: Vec<(std::borrow::Cow<'_, str>, Json<'_>)>,
-    out: &mut impl FnMut(&str),
-) {
-    members.sort_by(|(a, _), (b, _)| a.encode_utf16().cmp(b.encode_utf16()));
-    let mut key_text = String::new();
+fn write_object(mut members: Vec<(Cow<'_, str>, Json<'_>)>, out: &mut impl FnMut(&str)) {
+    members.sort_by(|(a, _), (b, _)| a.bytes().map(utf16_rank).cmp(b.bytes().map(utf16_rank)));
     out("{");
     for (index, (key, value)) in members.iter().enumerate() {
-        key_text.clear();
         if index > 0 {
-            key_text.push(',');
+            out(",");
         }
-        crate::push_quoted(&mut key_text, key);
-        key_text.push(':');
-        out(&key_text);
+        match key {
+            Cow::Borrowed(unescaped) => ["\"", unescaped, "\""].into_iter().for_each(&mut *out),
+            Cow::Owned(key) => out(&quoted(key)),
+        }
+        out(":");
         value.write_canonical(out);
     }
     out("}");
+}
+
+/// UTF-8 sorts as UTF-16 does, except that there U+E000 to U+FFFF come last.
+fn utf16_rank(byte: u8) -> u8 {
+    if matches!(byte, 0xee | 0xef) { byte | 0x10 } else { byte }
 }
 
 /// Only `\u` and `\/` can spell a character differently from the canonical form.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::string::{self, plain_run};
+use crate::string::{self, plain_run, unescape};
 use crate::value::Json;
 
 /// How many arrays and objects may enclose one another.
@@ -56,7 +56,8 @@ impl Document {
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, (ParseError, Vec<u8>)> {
         let text = String::from_utf8(bytes)
             .map_err(|e| (ParseError::NotUtf8(e.utf8_error().valid_up_to()), e.into_bytes()))?;
-        let mut parser = Parser { text: &text, at: 0, nodes: Vec::with_capacity(32), flaw: None };
+        let (nodes, keys) = (Vec::with_capacity(32), Vec::with_capacity(16));
+        let mut parser = Parser { text: &text, at: 0, nodes, keys, flaw: None };
         match parser.document() {
             Ok(()) => {
                 let Parser { nodes, flaw, .. } = parser;
@@ -88,6 +89,8 @@ struct Parser<'a> {
     text: &'a str,
     at: usize,
     nodes: Vec<Node>,
+    /// Those of the objects that are still open.
+    keys: Vec<Cow<'a, str>>,
     flaw: Option<Flaw>,
 }
 
@@ -119,9 +122,6 @@ impl Parser<'_> {
         if let Some(slot) = self.nodes.get_mut(index) {
             *slot = node;
         }
-        if first == Some(b'{') && self.flaw.is_none() {
-            self.flaw = duplicate_key(Json::at(self.text, &self.nodes, index));
-        }
         Ok(())
     }
 
@@ -130,16 +130,23 @@ impl Parser<'_> {
         if self.eat_token(b'}') {
             return Ok(());
         }
+        let first_key = self.keys.len();
         loop {
             if self.skip_space() != Some(b'"') {
                 return Err(self.expected("a quoted key"));
             }
+            let start = self.at + 1;
             self.value(depth)?;
+            self.keys.push(unescape(self.text.get(start..self.at - 1).unwrap_or_default()));
             if !self.eat_token(b':') {
                 return Err(self.expected("`:`"));
             }
             self.value(depth)?;
             if self.eat_token(b'}') {
+                if self.flaw.is_none() {
+                    self.flaw = self.keys.get_mut(first_key..).and_then(duplicate);
+                }
+                self.keys.truncate(first_key);
                 return Ok(());
             }
             if !self.eat_token(b',') {
@@ -248,10 +255,9 @@ impl Parser<'_> {
     }
 }
 
-fn duplicate_key(object: Json<'_>) -> Option<Flaw> {
-    object.members().nth(1)?;
-    let mut keys: Vec<Cow<'_, str>> = object.members().map(|(key, _)| key).collect();
-    keys.sort_unstable();
+fn duplicate(keys: &mut [Cow<'_, str>]) -> Option<Flaw> {
+    // Any order will do, and most keys differ in length or in their first byte.
+    keys.sort_unstable_by(|a, b| a.len().cmp(&b.len()).then_with(|| a.bytes().cmp(b.bytes())));
     let twice = keys.windows(2).find(|pair| pair.first() == pair.last())?.first()?;
     Some(Flaw::DuplicateKey(twice.chars().take(64).collect()))
 }

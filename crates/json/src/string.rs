@@ -41,7 +41,8 @@ pub(crate) fn plain_run(bytes: &[u8]) -> usize {
     let (blocks, _) = bytes.as_chunks::<16>();
     let clean = |block: &&[u8; 16]| !block.iter().fold(false, |any, &byte| any | special(byte));
     let skipped = 16 * blocks.iter().take_while(clean).count();
-    skipped + bytes.iter().skip(skipped).take_while(|&&byte| !special(byte)).count()
+    let rest = bytes.get(skipped..).unwrap_or_default();
+    skipped + rest.iter().position(|&byte| special(byte)).unwrap_or(rest.len())
 }
 
 /// Reads the escape at the start of `bytes`: its character (none for half a surrogate pair) and

@@ -2,6 +2,8 @@
 //!
 //! What is found can trigger `deny` and `ask` rules, and never satisfies an `allow`.
 
+use std::borrow::Cow;
+
 use callgate_json::{Json, Kind};
 use callgate_shell::is_known_program;
 
@@ -110,11 +112,11 @@ impl Sniffer<'_, '_> {
             return;
         }
         let last_word = if key.bytes().all(|byte| byte.is_ascii_lowercase()) {
-            key.to_owned()
+            Cow::Borrowed(key)
         } else {
-            words(key).pop().unwrap_or_default()
+            words(key).pop().unwrap_or_default().into()
         };
-        if COMMAND_WORDS.contains(&last_word.as_str()) || key.eq_ignore_ascii_case("command_line") {
+        if COMMAND_WORDS.contains(&&*last_word) || key.eq_ignore_ascii_case("command_line") {
             let argv: Vec<String> = parent
                 .get("args")
                 .into_iter()
@@ -144,9 +146,7 @@ impl Sniffer<'_, '_> {
         }
         value
             .items()
-            .filter(|item| {
-                item.kind() != Kind::String || !COMMAND_WORDS.contains(&last_word.as_str())
-            })
+            .filter(|item| item.kind() != Kind::String || !COMMAND_WORDS.contains(&&*last_word))
             .for_each(|item| self.value(key, item, parent));
         value.members().for_each(|(key, member)| self.value(&key, member, value));
     }

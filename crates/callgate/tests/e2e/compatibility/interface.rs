@@ -42,9 +42,8 @@ fn commands(world: &World, words: &[&str], common: &Facts, facts: &mut Facts) {
     facts.extend(
         options(&help).difference(common).map(|option| format!("command {name}: {option}")),
     );
-    let listed = help.split("\n\n").filter_map(|section| section.strip_prefix("Commands:\n"));
-    let entries = listed.flat_map(str::lines).filter_map(|line| line.get(2..)?.split(' ').next());
-    for word in entries.filter(|word| !["", "help"].contains(word)) {
+    let entries = help.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    for word in entries.filter(|word| word.starts_with(char::is_alphabetic) && *word != "help") {
         let words = [words, &[word]].concat();
         facts.insert(format!("command {}", words.join(" ")));
         commands(world, &words, common, facts);
