@@ -52,7 +52,7 @@ fn a_limit_says_what_is_used_and_when_there_is_room() {
             "max = 1, per = '1m'",
             1,
             "rate_limited",
-            "Used 1 of 1 calls per 1m, and this call needs 1. Enough frees up in 50s, at 1970-01-01T00:01:00Z.",
+            "Used 1 of 1 calls in 1m, and this call needs 1. Enough frees up in 50s, at 1970-01-01T00:01:00Z.",
         ),
         (
             "max = 1, per = 'run', reason = 'Once.'",
