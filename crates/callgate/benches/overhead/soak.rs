@@ -160,7 +160,7 @@ impl Soak {
             socket.get_mut().write_all(post.as_bytes())?;
             let mut piped = String::new();
             self.replies.read_line(&mut piped)?;
-            for reply in [&*piped, &String::from_utf8_lossy(&peers::read_http(&mut socket)?)] {
+            for reply in [&*piped, &String::from_utf8_lossy(&peers::read_http(&mut socket)?.1)] {
                 require(reply.contains(expected), || format!("call {id} got {reply}"))?;
             }
         }
