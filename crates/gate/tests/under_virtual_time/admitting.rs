@@ -58,7 +58,7 @@ fn a_limit_says_what_is_used_and_when_there_is_room() {
             "max = 1, per = 'run', reason = 'Once.'",
             1,
             "budget_denied",
-            "Once. Used 1 of 1 calls per run, and this call needs 1. It frees up only in a new run.",
+            "Once. Used 1 of 1 calls in this run, and this call needs 1. It frees up only in a new run.",
         ),
         (
             "max = 1, per = 'session', then = 'ask'",

@@ -61,3 +61,35 @@ fn an_error_counts_against_the_call_wherever_it_stands() {
         assert_eq!(judge(&policy, Action::Tool("t"), r#"{"n":0}"#).decision, control, "{rule}");
     }
 }
+
+fn expression(rng: &mut fastrand::Rng, depth: u8) -> String {
+    const LEAVES: &str = r#"args.a args.a.b tool 1 -1 0x1F 2u 1.5 -1e3 .5 -9223372036854775808 true null
+        'a' "é" '\n\u00e9\x41\101' r'\d+' """a""" b'a' has(args.a) has(args.a.b) [] {} !true !!true -args.a"#;
+    const FORMS: &str = "@+@ @-(@) @*@ @/@ @%@ @==@ @!=@ @<@ @>=@ @&&@ @||@ @&&@&&@&&@ @||@&&@||@ (@)in(@)
+        (@) !(@) -(@) (@)?(@):(@) (@)[@] (@).a [@,@] [@,] {'k':@} size(@) (@).contains(@) (@).all(x,@)
+        (@).exists(x,x==(@)) (@).exists_one(x,@) (@).map(x,@) (@).filter(x,@)";
+    let choices: Vec<&str> = if depth == 0 { LEAVES } else { FORMS }.split_whitespace().collect();
+    let mut parts = rng.choice(choices).unwrap().split('@');
+    let first = parts.next().unwrap().to_owned();
+    parts.fold(first, |text, part| {
+        let depth = rng.u8(..depth);
+        format!("{text} {} {part}", expression(rng, depth))
+    })
+}
+
+#[test]
+fn both_parsers_agree_on_generated_conditions() {
+    let mut rng = fastrand::Rng::with_seed(9);
+    for _ in 0..1000 {
+        let condition = expression(&mut rng, 3);
+        let text = format!("[[rule]]\ndecision = 'deny'\nwhen = '''{condition} '''");
+        let mistake = load(Tier::User, &[("/policy.toml", &text)]).err();
+        assert!(mistake.is_none(), "{condition}: {mistake:?}");
+    }
+}
+
+#[test]
+fn the_longest_sum_is_refused_without_a_crash() {
+    let text = format!("[[rule]]\ndecision = 'deny'\nwhen = '{}1'", "1+".repeat(2047));
+    assert!(load(Tier::User, &[("/policy.toml", &text)]).is_err());
+}

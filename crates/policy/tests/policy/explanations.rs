@@ -115,3 +115,11 @@ fn a_tool_is_hidden_only_if_no_call_of_it_could_pass() {
         assert_eq!(is_hidden.to_string(), expected, "{rule}");
     }
 }
+
+#[test]
+fn a_refusal_of_the_whole_call_names_what_the_call_plainly_does() {
+    let verdict = judge_command(&rules("allow", &[]), "cat a");
+    assert_eq!(verdict.target.as_deref(), Some("cat"));
+    let guessed = judge(&rules("allow", &[]), Action::Tool(PROBE), r#"{"path":"/work/a"}"#);
+    assert_eq!((guessed.decision, guessed.target), (Deny, None));
+}

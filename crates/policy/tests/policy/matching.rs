@@ -252,3 +252,55 @@ fn the_guard_takes_its_own_files_literally() {
     let decide = |command| judge_command(&policy, command).decision;
     assert_eq!(["touch 'a*/b'", "touch 'a*/b/c'", "touch ax/b"].map(decide), [Deny, Deny, Allow]);
 }
+
+/// `/work/vault` is a link to `/data`.
+struct Linked;
+
+impl Files for Linked {
+    fn exists(&self, _: &str) -> bool {
+        true
+    }
+
+    fn is_folder(&self, path: &str) -> bool {
+        !path.ends_with("/a")
+    }
+
+    fn list(&self, _: &str) -> Option<Vec<String>> {
+        Some(Vec::new())
+    }
+}
+
+impl Disk for Linked {
+    fn entry(&self, path: &str) -> Entry {
+        if path == "/work/vault" { Entry::Link("/data".to_owned()) } else { Entry::Present }
+    }
+}
+
+#[test]
+fn a_denied_folder_that_is_a_link_is_denied_where_it_leads() {
+    let policy = rules("allow", &["decision = 'deny', read = 'vault/**'"]);
+    for (command, expected) in [("cat /data/a", Deny), ("cat /other/a", Allow)] {
+        let verdict = with_command(command, true, |call, machine| {
+            policy.judge(call, &[], None, &Machine { disk: &Linked, ..*machine })
+        });
+        assert_eq!(verdict.decision, expected, "{command}");
+    }
+}
+
+#[test]
+fn allowing_a_path_allows_no_program_that_may_do_more_with_it() {
+    let by_path = rules("deny", &["decision = 'allow', path = '**'"]);
+    assert_eq!(judge_command(&by_path, "cp a b").decision, Allow);
+    assert_eq!(judge_command(&by_path, "own > b").decision, Deny);
+    let by_tool = rules("deny", &["decision = 'allow', tool = 'Bash'"]);
+    assert_eq!(judge_command(&by_tool, "own > b").decision, Allow);
+}
+
+#[test]
+fn a_pattern_that_names_a_folder_but_nothing_in_it_is_pointed_out() {
+    for (pattern, is_bare) in [("/data", true), ("/data/**", false), ("/data/a", false)] {
+        let policy = rules("allow", &[&format!("decision = 'deny', read = '{pattern}'")]);
+        let warnings = policy.lint(&[], &Project::default(), &Machine { disk: &Linked, ..MACHINE });
+        assert_eq!(warnings.iter().any(|it| it.help.contains("/**")), is_bare, "{pattern}");
+    }
+}

@@ -100,3 +100,29 @@ fn a_masked_name_leaves_in_doubt_only_the_rules_that_name_its_kind() {
         }
     }
 }
+
+#[test]
+fn the_guards_matches_are_recalled_wherever_its_files_then_lay() {
+    let user = load(Tier::User, &[("/policy.toml", "default = 'allow'")]).unwrap();
+    let layers =
+        |key: &str| vec![user.clone(), Layer::guard(&[], &[key.to_owned()]).unwrap().into()];
+    for (command, expected) in [("cat /old/key", Deny), ("cat /old/notes", Allow)] {
+        let mut step =
+            judge_command(&Policy::new(layers("/old/key")), command).steps.remove(0).step;
+        forget(&mut step, "targets");
+        let past = Past { steps: vec![step], has_matches: true, ..Past::default() };
+        let said = with_command(command, true, |call, machine| {
+            let recalled = Recalled { call, chain: &[], possible_labels: &[], past: &past };
+            Comparison::new(layers("/new/key"), &user).judge(&recalled, machine)
+        });
+        assert_eq!([said.mildest.decision, said.strictest.decision], [expected; 2], "{command}");
+    }
+}
+
+#[test]
+fn a_layer_lists_the_expressions_whose_results_a_record_may_hold() {
+    let text = "rule = [{ decision = 'deny', when = 'args.a' }]
+        limit = [{ max = 1, per = '1h', count = 'args.n' }]";
+    let layer = load(Tier::User, &[("/policy.toml", text)]).unwrap();
+    assert_eq!(layer.expressions().map(|it| &**it).collect::<Vec<_>>(), ["args.a", "args.n"]);
+}
