@@ -8,6 +8,8 @@ use crate::value::Json;
 /// How many arrays and objects may enclose one another.
 pub const MAX_DEPTH: usize = 128;
 
+const LONG_INDEX: usize = 16_384;
+
 /// Valid JSON text and the position of each value in it.
 #[derive(Clone, Debug)]
 pub struct Document {
@@ -16,13 +18,24 @@ pub struct Document {
     flaw: Option<Flaw>,
 }
 
-/// Values are stored in text order; an object's children alternate between key and value.
+/// Where a value lies. Values are stored in text order; an object's children alternate between key
+/// and value. An array or object is followed by a skip, which is no value.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Node {
     pub start: u32,
     pub end: u32,
-    /// The index of the first node that is not inside this one.
-    pub next: u32,
+}
+
+impl Node {
+    /// `next` is the index of the first node that is not inside the array or object.
+    pub const fn skip_to(next: u32) -> Self {
+        Self { start: next, end: 0 }
+    }
+
+    /// No value ends at byte 0.
+    pub fn as_skip(self) -> Option<usize> {
+        (self.end == 0).then_some(self.start as usize)
+    }
 }
 
 /// Something the grammar permits but on whose meaning parsers disagree.
@@ -109,20 +122,39 @@ impl Parser<'_> {
     fn value(&mut self, depth: usize) -> Result<(), ParseError> {
         let first = self.skip_space();
         let (index, start) = (self.nodes.len(), self.at);
-        self.nodes.push(Node::default());
         match first {
             Some(b'{' | b'[') if depth >= MAX_DEPTH => return Err(ParseError::TooDeep),
-            Some(b'{') => self.object(depth + 1)?,
-            Some(b'[') => self.array(depth + 1)?,
+            Some(opening @ (b'{' | b'[')) => {
+                self.push(Node::default());
+                self.push(Node::default());
+                if opening == b'{' { self.object(depth + 1) } else { self.array(depth + 1) }?;
+                let own = [self.since(start), Node::skip_to(self.nodes.len() as u32)];
+                self.nodes.iter_mut().skip(index).zip(own).for_each(|(slot, node)| *slot = node);
+                return Ok(());
+            }
             Some(b'"') => self.string()?,
             Some(b'-' | b'0'..=b'9') => self.number()?,
             _ => self.literal()?,
         }
-        let node = Node { start: start as u32, end: self.at as u32, next: self.nodes.len() as u32 };
-        if let Some(slot) = self.nodes.get_mut(index) {
-            *slot = node;
-        }
+        self.push(self.since(start));
         Ok(())
+    }
+
+    fn since(&self, start: usize) -> Node {
+        Node { start: start as u32, end: self.at as u32 }
+    }
+
+    /// A long index is sized once, since each doubling may leave the old copy resident.
+    fn push(&mut self, node: Node) {
+        if self.nodes.len() == LONG_INDEX {
+            let most = |byte: &u8| match byte {
+                b'{' | b'[' => 2,
+                b',' | b':' => 1,
+                _ => 0,
+            };
+            let _ = self.nodes.try_reserve_exact(4 + self.rest().iter().map(most).sum::<usize>());
+        }
+        self.nodes.push(node);
     }
 
     fn object(&mut self, depth: usize) -> Result<(), ParseError> {

@@ -30,7 +30,7 @@ pub enum Kind {
 impl<'a> Json<'a> {
     /// `{}`, for arguments that were left out.
     pub const EMPTY_OBJECT: Json<'static> =
-        Json { text: "{}", nodes: &[Node { start: 0, end: 2, next: 1 }], index: 0 };
+        Json { text: "{}", nodes: &[Node { start: 0, end: 2 }, Node::skip_to(2)], index: 0 };
 
     pub(crate) fn at(text: &'a str, nodes: &'a [Node], index: usize) -> Self {
         Self { text, nodes, index }
@@ -113,7 +113,7 @@ impl<'a> Json<'a> {
 
     /// This value and all inside it, keys included, in text order.
     pub fn descendants(self) -> impl Iterator<Item = Self> + use<'a> {
-        (self.index..self.node().next as usize).map(move |index| Self { index, ..self })
+        (self.index..self.next()).filter_map(move |index| self.other(index))
     }
 
     /// Every string inside this value, keys included, in text order. A member's comes with its key.
@@ -124,19 +124,29 @@ impl<'a> Json<'a> {
         };
         let strings = self.descendants().filter(|json| json.kind() == Kind::String);
         strings.map(move |string| {
-            let previous = string.index.checked_sub(1).map(|index| Self { index, ..self });
+            let previous = string.index.checked_sub(1).and_then(|index| self.other(index));
             (previous.filter(is_key), string)
         })
     }
 
     fn children(self, of: Kind) -> impl Iterator<Item = Self> + use<'a> {
-        let end = if self.kind() == of { self.node().next as usize } else { 0 };
-        let mut index = self.index + 1;
+        let end = if self.kind() == of { self.next() } else { 0 };
+        let mut index = self.index + 2;
         std::iter::from_fn(move || {
             let child = (index < end).then_some(Self { index, ..self })?;
-            index = child.node().next as usize;
+            index = child.next();
             Some(child)
         })
+    }
+
+    /// The index of the first node that is not inside this value.
+    fn next(self) -> usize {
+        self.nodes.get(self.index + 1).and_then(|node| node.as_skip()).unwrap_or(self.index + 1)
+    }
+
+    /// The value at this index, unless a skip is there.
+    fn other(self, index: usize) -> Option<Self> {
+        self.nodes.get(index)?.as_skip().is_none().then_some(Self { index, ..self })
     }
 
     fn node(self) -> Node {
