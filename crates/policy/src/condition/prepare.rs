@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use cel::IdedExpr;
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
+use cel::parser::PrattParser;
+use cel::{IdedExpr, ParseErrors};
 
 use super::VARIABLES;
 use super::functions::{self, ENVIRONMENT};
@@ -63,12 +64,34 @@ pub(super) struct Mistake {
     pub culprit: Option<String>,
 }
 
+/// By CEL's quick parser. The reference one takes two milliseconds to start, in every hook.
 pub(super) fn prepare(source: &str) -> Result<Prepared, Mistake> {
+    let parser = PrattParser::new().max_recursion_depth(2 * MAX_DEPTH as u16);
+    prepare_with(source, |source| parser.parse(source))
+}
+
+/// The quick parser is the more lenient, so a condition must mean the same to the reference one.
+pub(super) fn check(source: &str) -> Result<(), Mistake> {
+    let parser = ENVIRONMENT.parser().max_recursion_depth(MAX_DEPTH as u16).error_recovery_limit(2);
+    let meaning = prepare_with(source, |source| parser.parse(source))?.expression;
+    if prepare(source).is_ok_and(|quick| quick.expression == meaning) {
+        return Ok(());
+    }
+    Err(Mistake {
+        message: "CEL's parsers disagree on what this expression means".to_owned(),
+        help: "write it more plainly, with parentheses and without doubled signs".to_owned(),
+        culprit: None,
+    })
+}
+
+fn prepare_with(
+    source: &str,
+    parse: impl FnOnce(&str) -> Result<IdedExpr, ParseErrors>,
+) -> Result<Prepared, Mistake> {
     if source.len() > MAX_BYTES {
         return Err(too_complex());
     }
-    let parser = ENVIRONMENT.parser().max_recursion_depth(MAX_DEPTH as u16).error_recovery_limit(2);
-    let mut expression = parser.parse(source).map_err(|failure| {
+    let mut expression = parse(source).map_err(|failure| {
         let column = failure.errors.first().map_or(1, |error| error.pos.1);
         Mistake {
             message: format!("this is not a valid CEL expression (at its column {column})"),
@@ -91,6 +114,8 @@ impl Prepared {
         if depth > MAX_DEPTH {
             return Err(too_complex());
         }
+        // Each parser numbers the nodes in its own way, and nothing reads the numbers.
+        node.id = 0;
         let mut children: Vec<&mut IdedExpr> = Vec::new();
         match &mut node.expr {
             Expr::Ident(name) if bound.contains(name) => {}
@@ -103,6 +128,7 @@ impl Prepared {
                 self.mentions.insert(select.field.clone());
                 if matches!(&select.operand.expr, Expr::Ident(name) if name == "args") {
                     self.fields.insert(select.field.clone());
+                    select.operand.id = 0;
                 } else {
                     children.push(&mut select.operand);
                 }
@@ -114,6 +140,7 @@ impl Prepared {
             Expr::List(list) => children.extend(&mut list.elements),
             Expr::Map(map) => {
                 for entry in &mut map.entries {
+                    entry.id = 0;
                     if let EntryExpr::MapEntry(entry) = &mut entry.expr {
                         children.extend([&mut entry.key, &mut entry.value]);
                     }
