@@ -10,7 +10,7 @@ use crate::gate::locked;
 use crate::{Gate, Running, screen, workflow};
 
 /// How long a result waits to share a commit with the next decision.
-const LINGER: Duration = Duration::from_millis(1);
+const LINGER: Duration = Duration::from_millis(5);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Completion {

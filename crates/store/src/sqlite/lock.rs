@@ -4,9 +4,13 @@ use std::fs::{File, TryLockError};
 use std::io;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::StoreError;
+
+/// A write is shorter than the wake-ups by which the queue hands the lock on, and during those nobody
+/// can use it. So a writer first keeps trying for this long.
+const EAGERNESS: Duration = Duration::from_millis(1);
 
 /// The OS offers no timed wait for a file lock, so under contention a thread does the waiting.
 pub(super) struct WriteLock(Arc<Shared>);
@@ -37,7 +41,7 @@ impl WriteLock {
     pub fn acquire(&mut self, patience: Duration) -> Result<Guard, StoreError> {
         let mut wait = self.0.wait();
         if matches!(*wait, Wait::None) {
-            match self.0.file.try_lock() {
+            match self.0.keep_trying() {
                 Ok(()) => return Ok(Guard(self.0.clone())),
                 Err(TryLockError::Error(error)) => return Err(error.into()),
                 Err(TryLockError::WouldBlock) => {
@@ -66,6 +70,18 @@ impl WriteLock {
 impl Shared {
     fn wait(&self) -> MutexGuard<'_, Wait> {
         self.wait.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn keep_trying(&self) -> Result<(), TryLockError> {
+        let started = Instant::now();
+        loop {
+            match self.file.try_lock() {
+                Err(TryLockError::WouldBlock) if started.elapsed() < EAGERNESS => {
+                    thread::yield_now()
+                }
+                outcome => return outcome,
+            }
+        }
     }
 
     fn stand_in_queue(&self) {

@@ -25,6 +25,11 @@ const SHORT_PATIENCE: Duration = Duration::from_millis(100);
 /// The size of the write-ahead log past which a short-lived process empties it.
 const SHORT_LOG: u64 = 256 << 10;
 
+/// The pages in the log past which a long-lived process copies them to the main file, and how many
+/// writes it makes between looks. SQLite itself does so at twice as many, with all writers held up.
+const LONG_LOG: i64 = 1000;
+const WRITES_A_LOOK: u32 = 16;
+
 const SOLO_WRITES: u32 = 64;
 
 pub(crate) struct File {
@@ -48,6 +53,7 @@ pub(crate) struct Open {
     memo: Option<(i64, i64, Memo)>,
     /// Writes in a row with no other writer's in between.
     solo_writes: u32,
+    writes: u32,
     /// What the connection is set to.
     patience: Duration,
     survive_power_loss: bool,
@@ -120,7 +126,7 @@ impl File {
         open.configure(self.patience, survive_power_loss)?;
         // A sole writer has nobody to queue behind. SQLite's own lock still excludes a newcomer, whose
         // first write sends this process back to the queue.
-        let _guard = (open.solo_writes < SOLO_WRITES).then(|| open.lock(&self.path)).transpose()?;
+        let guard = (open.solo_writes < SOLO_WRITES).then(|| open.lock(&self.path)).transpose()?;
         let known = open.tenant_number(tenant)?;
         let connection = &open.connection;
 
@@ -158,6 +164,12 @@ impl File {
         // Erased text lingers in the write-ahead log until that is emptied.
         if erased {
             open.empty_log();
+        }
+        drop(guard);
+        open.writes = open.writes.wrapping_add(1);
+        if open.writes.is_multiple_of(WRITES_A_LOOK) {
+            // The change is committed, and a failure here only leaves the log longer.
+            let _ = open.shorten_log(&self.path);
         }
         Ok(value)
     }
@@ -215,6 +227,7 @@ impl Open {
         connection.execute_batch(
             "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; PRAGMA cache_size = -512",
         )?;
+        connection.pragma_update(None, "wal_autocheckpoint", 2 * LONG_LOG)?;
         let mut open = Self {
             connection,
             lock: None,
@@ -222,6 +235,7 @@ impl Open {
             tenant: None,
             memo: None,
             solo_writes: 0,
+            writes: 0,
             patience,
             survive_power_loss: false,
         };
@@ -271,6 +285,26 @@ impl Open {
                 .map(|number| (name.to_owned(), number));
         }
         Ok(self.tenant.as_ref().map(|(_, number)| *number))
+    }
+
+    /// Most of the log is copied while others go on writing. They wait only for what they added
+    /// meanwhile, after which the log starts over.
+    fn shorten_log(&mut self, path: &Path) -> Result<(), StoreError> {
+        if self.checkpoint("PRAGMA wal_checkpoint(NOOP)")? >= Some(LONG_LOG)
+            && self.checkpoint("PRAGMA wal_checkpoint(PASSIVE)")?.is_some()
+        {
+            let _guard = self.lock(path)?;
+            self.checkpoint("PRAGMA wal_checkpoint(PASSIVE)")?;
+        }
+        Ok(())
+    }
+
+    /// The pages in the log, unless another process is copying them.
+    fn checkpoint(&self, pragma: &str) -> rusqlite::Result<Option<i64>> {
+        self.connection.prepare_cached(pragma)?.query_row([], |row| {
+            let (is_busy, pages): (bool, i64) = (row.get(0)?, row.get(1)?);
+            Ok((!is_busy).then_some(pages))
+        })
     }
 
     /// If a reader is in the way, this is left to a later checkpoint.
