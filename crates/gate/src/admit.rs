@@ -1,6 +1,6 @@
 //! Decides a call and records the decision, in one transaction.
 
-use callgate_policy::{Call, Decision};
+use callgate_policy::{Action, Call, Decision, PROBE};
 use callgate_store::{StoreError, Transaction};
 
 use crate::case::Case;
@@ -129,6 +129,10 @@ pub(crate) fn decide(
     store: &mut Transaction<'_>,
 ) -> Result<Decided, StoreError> {
     let (call, caller) = (case.call, case.call.caller);
+    // A probe is no agent at work, so it starts no session.
+    if call.action == Action::Tool(PROBE) && case.verdict.decision == Decision::Deny {
+        return Hearing::new(case, Vec::new()).refuse(Objection::of(&case.verdict), store);
+    }
     let session = store.enter_session(&caller.session, &caller.agent, call.project_or_cwd())?;
     let labels = session.labels.iter().map(|label| &label.name);
     if labels.clone().ne(call.labels) {

@@ -333,7 +333,7 @@ impl Gate {
             _ => GateError::Key { path: path(), source },
         })?;
         // With two keys, a yes given through one gate would match no call at another.
-        if self.config.store.file().is_none() && !self.store.agree_on("secret key", &key.proof())? {
+        if self.config.store.file().is_none() && !key.claim(&self.store)? {
             return Err(GateError::OtherKey(path()));
         }
         Ok(*self.key.get_or_init(|| key))

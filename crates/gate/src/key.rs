@@ -8,6 +8,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use blake3::{Hash, Hasher};
 use callgate_json::Json;
 use callgate_policy::{Call, Link};
+use callgate_store::{Location, Store, StoreError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -19,6 +20,16 @@ pub(crate) struct Key([u8; 32]);
 /// Equal for two calls exactly when one approval would cover both.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Fingerprint(Hash);
+
+impl Config {
+    /// Ties a copy of the home's own store to the home's key, so that no gate with another key can
+    /// come first and claim it.
+    pub fn claim_copy(&self, copy: &Store) -> Result<(), StoreError> {
+        let is_own = self.store == Location::File(self.home.store()) && self.home.key().exists();
+        let key = is_own.then(|| Key::load(self)).transpose()?;
+        key.map_or(Ok(()), |key| key.claim(copy).map(drop))
+    }
+}
 
 impl Key {
     pub fn load(Config { home, secret_key, .. }: &Config) -> io::Result<Self> {
@@ -36,9 +47,10 @@ impl Key {
         random().map(Self)
     }
 
-    /// Tells this key from any other, and reveals nothing of it.
-    pub fn proof(&self) -> String {
-        self.mac("proof", [""]).to_string()
+    /// Whether the store belongs to this key, as it does from now on if it belonged to none. What is
+    /// stored tells this key from any other, and reveals nothing of it.
+    pub fn claim(&self, store: &Store) -> Result<bool, StoreError> {
+        store.agree_on("secret key", &self.mac("proof", [""]).to_string())
     }
 
     /// Key order and escapes do not count; every digit of a number does.

@@ -87,7 +87,9 @@ impl Server {
             token = Some(renewed);
         }
         let advice = match self.tokens {
-            Some(_) => "a person must run `callgate login` for this server",
+            Some(_) => {
+                "a person must run `callgate login` for this server, or give it a key with --header"
+            }
             None => "correct its Authorization header, or remove that and run `callgate login`",
         };
         Err(Fault::unsent(format!("{} wants credentials (HTTP 401); {advice}", self.host())))

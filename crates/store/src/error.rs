@@ -31,10 +31,10 @@ pub enum StoreError {
     Missing(PathBuf),
     #[error("the store failed ({0}); check that its disk is not full, read-only or faulty")]
     Failed(String),
-    #[error("PostgreSQL cannot be reached ({0}); check that it runs where --store says")]
+    #[error("PostgreSQL cannot be reached ({0}); check that it runs where the store's URL says")]
     Unreachable(String),
     #[error(
-        "PostgreSQL refused ({0}); check the user and database in --store, and the server's log"
+        "PostgreSQL refused ({0}); check the user and database in the store's URL, and the server's log"
     )]
     Refused(String),
     /// With the cause and what to do.

@@ -63,7 +63,7 @@ impl Check {
         let (caller, at) = (options.caller(), (place.cwd.as_str(), &place.project));
         let verdict = with_call(&request, &caller, self.server.as_deref(), at, |call| {
             let call = Call { labels: &labels, ..*call };
-            Ok::<_, Failure>(match options.has_gateway() {
+            Ok::<_, Failure>(match options.has_gateway() && config.policy.is_none() {
                 true => published(options)?.judge(&call, &[], None, &config.system.machine()),
                 false => options.gate(config, &place.project)?.check(&call)?,
             })
@@ -83,7 +83,7 @@ impl Check {
 fn published(options: &Options) -> Result<Policy, Failure> {
     let cannot = |cause: &dyn Display| {
         Failure::usage(format!(
-            "cannot check against the gateway's policy: {cause}. Without --gateway, --policy FILE checks against a file"
+            "cannot check against the gateway's policy: {cause}. --policy FILE checks against a file"
         ))
     };
     let desk = Desk::open(options)?;

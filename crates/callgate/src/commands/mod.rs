@@ -119,6 +119,7 @@ pub enum Command {
 /// The commands that an agent waits for. Parsing just these spares it the building of all the others.
 #[derive(Subcommand)]
 #[command(defer = true)]
+#[expect(clippy::large_enum_variant, reason = "a process makes only one")]
 pub enum Door {
     Hook(hook::Hook),
     Run(run::Run),

@@ -22,11 +22,13 @@ impl Store {
     pub fn execute(self, options: &Options) -> Result<(), Failure> {
         let Self::Migrate { to } = self;
         let to = Location::postgres(&to).ok_or_else(|| Failure::usage(CopyError::Direction))?;
-        let [from, into] = [options.config()?.store, to.clone()].map(callgate_store::Store::new);
+        let config = options.config()?;
+        let [from, into] = [config.store.clone(), to.clone()].map(callgate_store::Store::new);
         let copied = from.copy_into(&into).map_err(|error| match error {
             CopyError::Broken(..) => Failure::Refused(error.to_string()),
             other => Failure::usage(other),
         })?;
+        config.claim_copy(&into)?;
         if copied.is_empty() {
             return options
                 .report(json!({"tenant": null, "records": 0}), "The store has no records.");

@@ -57,3 +57,27 @@ fn its_own_probes_do_not_count_as_the_clients_last_call() {
     world.hook(&ToolUse::shell("claude-code", "ls"));
     assert!(world.json(&["doctor"])[0]["last_call"].is_string());
 }
+
+#[test]
+fn its_own_probes_start_no_session() {
+    let world = with_claude_code();
+    world.json(&["setup", "--yes"]);
+    world.json(&["doctor"]);
+    assert_eq!(world.column("decision", "tool"), "callgate_probe callgate_probe");
+    assert_eq!(world.json(&["sessions"]).len(), 0);
+}
+
+#[test]
+fn it_tells_of_the_emergency_stop_and_of_a_policy_that_is_broken_or_gone() {
+    let world = with_claude_code();
+    world.json(&["setup", "--yes"]);
+    assert_eq!(world.run(&["doctor"]).err, "");
+    world.json(&["pause", "--all"]);
+    assert_eq!(states(&world), "0 governed governed");
+    assert_says(&world.run(&["doctor"]).err, &["callgate resume --all"]);
+    world.set_policy("xx");
+    assert_eq!(states(&world), "1 governed governed");
+    assert_says(&world.run(&["doctor"]).err, &["not in force", "policy.toml:1"]);
+    fs::remove_file(world.path("gate/policy.toml")).unwrap();
+    assert_says(&world.run(&["doctor"]).err, &["builtin:starter applies"]);
+}

@@ -21,6 +21,9 @@ fn a_request_made_before_the_move_is_answered_and_spent_after_it() {
         world.json(&["store", "migrate", "--to", &url]),
         [json!({"tenant": "local", "records": before["records"], "head": before["head"]})]
     );
+    let elsewhere = World::new(MIXED);
+    let stranger = Ran::from(elsewhere.serve_command("", &["--store", &url]).output().unwrap());
+    assert_says(&stranger.err, &["another secret key"]);
     world.json(&["approve", &world.only_pending(), "--store", &url]);
     let proxy = world.recording(&["--session", "s", "--store", &url]);
     assert_eq!(outcome(&attempt(&proxy, "pay")), "ran");

@@ -101,7 +101,11 @@ fn effect_keys(table: &Table<'_>) -> Result<EffectKeys, Diagnostic> {
 fn path(field: Field<'_>) -> Result<PathPattern, Diagnostic> {
     let text = field.text()?;
     let first = text.split('/').next().unwrap_or_default();
-    let help = if text.contains(['{', '|']) || text.contains(", ") || text.starts_with('!') {
+    let is_list = [", ", ",~", ",/", ",*", ",$", ",."].iter().any(|seam| text.contains(seam));
+    let help = if first.starts_with(['$', '%', '~']) && !matches!(first, "~" | "$HOME" | "$TMPDIR")
+    {
+        "a pattern may start with ~/, $HOME/ or $TMPDIR/, but with no other variable"
+    } else if is_list || text.contains(['{', '|']) || text.starts_with('!') || has_class(text) {
         "paths take only the wildcards *, ? and **; write a list for several, and use `except` to leave some out"
     } else if !cfg!(windows)
         && text.contains(|character: char| character == '\\' || character.is_control())
@@ -109,12 +113,20 @@ fn path(field: Field<'_>) -> Result<PathPattern, Diagnostic> {
         "write paths with forward slashes"
     } else if text.split('/').any(|part| part == "..") {
         "`..` is not followed in a pattern; start from ~ or / instead"
-    } else if first.starts_with(['$', '%', '~']) && !matches!(first, "~" | "$HOME" | "$TMPDIR") {
-        "a pattern may start with ~/, $HOME/ or $TMPDIR/, but with no other variable"
     } else {
         return Ok(PathPattern::new(text));
     };
     Err(field.error(&format!("`{}` is not a path pattern", text.escape_debug()), help))
+}
+
+/// As in `[a-z]`, `[!x]` or `[Ss]`. Other brackets are part of real names, such as `app/[id]`.
+fn has_class(pattern: &str) -> bool {
+    let mut insides = pattern.split('[').skip(1).filter_map(|rest| rest.split_once(']'));
+    insides.any(|(inside, _)| match inside.as_bytes() {
+        [b'!' | b'^', ..] | [_, b'-', _, ..] => true,
+        [one, other] => one != other && one.eq_ignore_ascii_case(other),
+        _ => false,
+    })
 }
 
 /// Each label is put in the form that hosts are compared in.
@@ -122,7 +134,7 @@ fn host(field: Field<'_>) -> Result<WildMatch, Diagnostic> {
     let text = field.text()?;
     let label = |label: &str| {
         if label.is_ascii() {
-            Some(label.to_ascii_lowercase())
+            Some(label.to_ascii_lowercase()).filter(|label| !label.is_empty())
         } else {
             url::Host::parse(label).ok().map(|host| host.to_string())
         }
@@ -133,7 +145,7 @@ fn host(field: Field<'_>) -> Result<WildMatch, Diagnostic> {
     labels.filter(|_| is_bare).map(|labels| WildMatch::new(&labels.join("."))).ok_or_else(|| {
         field.error(
             &format!("`{text}` is not a host pattern"),
-            "give only the name, without scheme, port or path: \"*.example.com\"",
+            "give only the name, without scheme, port, path or leading dot: \"*.example.com\"",
         )
     })
 }

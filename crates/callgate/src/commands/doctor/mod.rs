@@ -1,6 +1,7 @@
 //! `callgate doctor`
 
 mod probe;
+mod warnings;
 
 use std::io::{self, Write};
 use std::ops::ControlFlow;
@@ -72,14 +73,8 @@ impl Doctor {
             terminal::warn(&format!("the ledger cannot be read: {failure}"));
             Vec::new()
         });
-        // Nobody sees the warning of a hook that cannot sign.
-        if let Ok(Some(alarm)) = options.look(|store| Ok(store.standing()?.alarm)) {
-            let cause = alarm.verdict.message.unwrap_or_default();
-            terminal::warn(&format!(
-                "the ledger is no longer signed: {cause}; see `callgate audit verify`"
-            ));
-        }
-        let (mut out, mut is_sound) = (terminal::out(), !clients.is_empty());
+        let is_as_written = gateway.is_some() || warnings::give(options, &place.project)?;
+        let (mut out, mut is_sound) = (terminal::out(), is_as_written && !clients.is_empty());
         for client in clients.iter().copied() {
             let own = client.user_files(&folders).into_iter().map(|file| (file, ""));
             let files: Vec<_> =
@@ -116,6 +111,10 @@ fn examine(client: Client, files: &[(File, &str)], cwd: &str, gateway: Option<&s
         };
         let contents = match read(path, *layout) {
             Ok(contents) => contents,
+            // One file may hold both servers and hooks.
+            Err(_) if items.iter().any(|it: &Item| it.kind == "file" && it.file == *path) => {
+                continue;
+            }
             Err(cause) => {
                 items.push(item(
                     "file",

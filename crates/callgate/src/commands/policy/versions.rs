@@ -15,8 +15,11 @@ use crate::terminal::{self, FAINT, Painted, STRONG, Safe, local_time};
 
 pub(super) fn publish(file: &Path, by: &By, options: &Options) -> Result<(), Failure> {
     let text = File::open(file).and_then(|it| io::read_to_string(it.take(MAX_POLICY_BYTES + 1)));
-    let text =
-        text.map_err(|error| Failure::usage(format!("cannot read {}: {error}", file.display())))?;
+    let text = text.map_err(|error| {
+        let advice =
+            if error.kind() == io::ErrorKind::InvalidData { "; save it as UTF-8" } else { "" };
+        Failure::usage(format!("cannot read {}: {error}{advice}", file.display()))
+    })?;
     // The operation checks it too, but a mistake found here is shown in its line.
     let published = alone(&text).map_err(Failure::from);
     let version = published

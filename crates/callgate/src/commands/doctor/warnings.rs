@@ -1,0 +1,33 @@
+//! What is amiss for every client alike. Nobody sees a hook's own warnings of it.
+
+use callgate_gate::{Config, GateError};
+use callgate_policy::Project;
+
+use crate::failure::Failure;
+use crate::options::Options;
+use crate::terminal;
+
+/// Returns whether the policy files hold as they are written.
+pub fn give(options: &Options, project: &Project) -> Result<bool, Failure> {
+    if let Ok(Some(alarm)) = options.look(|store| Ok(store.standing()?.alarm)) {
+        let cause = alarm.verdict.message.unwrap_or_default();
+        terminal::warn(&format!(
+            "the ledger is no longer signed: {cause}; see `callgate audit verify`"
+        ));
+    }
+    let pauses = options.look(|store| store.pauses()).unwrap_or_default();
+    if pauses.iter().any(|pause| pause.session.is_none()) {
+        terminal::warn("every call is paused; `callgate resume --all` ends that");
+    }
+    let config = Config { is_dry_run: true, ..options.config()? };
+    if config.policy.is_none() && !config.home.policy().exists() {
+        let path = config.home.policy();
+        terminal::note(format!("There is no {}, so builtin:starter applies.", path.display()));
+    }
+    let Err(GateError::Policy(mistake)) = options.gate(config, project) else { return Ok(true) };
+    terminal::warn(&format!(
+        "the policy has a mistake, so its latest edit is not in force\n{}",
+        mistake.render(false)
+    ));
+    Ok(false)
+}
