@@ -1,6 +1,7 @@
 //! Further rounds, labels and limits, on the one enforcement path.
 
-use callgate_gate::{Admission, Completion, Running, Status};
+use callgate_gate::{Admission, Completion, Config, Gate, Running, Station, Status};
+use callgate_policy::{Caller, PROBE, Project};
 use callgate_store::Person;
 
 use crate::rig::{Database, Rig, outcome, with_call};
@@ -98,4 +99,60 @@ fn a_result_counts_towards_a_limit_on_bytes() {
     let running = admit(&rig, None, "{}").unwrap();
     rig.gates[0].complete(running, Completion::new(Status::Ok, &"x".repeat(100), ""));
     assert_eq!(outcome(&rig.attempt("t", "{}")), "budget_denied");
+}
+
+#[test]
+fn a_gateway_follows_a_policy_that_was_published_since_its_last_call() {
+    let mut rig = Rig::new(&Database::Sqlite, "");
+    let config = Config { station: Station::Gateway, ..rig.config.clone() };
+    rig.gates[0] = Gate::open(config, None, &Project::default()).unwrap();
+    for (default, expected) in [("allow", "allowed"), ("deny", "denied"), ("allow", "allowed")] {
+        let text = format!("default = '{default}'");
+        rig.write(|store| store.publish_policy(&text, &Person::named("lead")));
+        assert_eq!(outcome(&rig.attempt("t", "{}")), expected);
+    }
+}
+
+#[test]
+fn only_a_probe_that_is_refused_starts_no_session() {
+    for (policy, tool, expected) in [
+        ("", PROBE, ("denied", 0)),
+        ("mode = 'observe'", PROBE, ("allowed", 1)),
+        ("rule = [{ decision = 'deny', tool = 't' }]", "t", ("denied", 1)),
+    ] {
+        let rig = Rig::new(&Database::Sqlite, policy);
+        let outcome = outcome(&rig.attempt(tool, "{}"));
+        assert_eq!((outcome, rig.store.read("local").unwrap().sessions().unwrap().len()), expected);
+    }
+}
+
+#[test]
+fn a_call_that_cannot_be_recorded_is_refused_with_a_next_step() {
+    let rig = Rig::new(&Database::Sqlite, "");
+    assert_eq!(outcome(&rig.attempt("t", "{}")), "allowed");
+    let path = rig.config.home.store();
+    std::fs::remove_file(&path).and_then(|()| std::fs::create_dir(&path)).unwrap();
+    let refusal = rig.attempt("t", "{}").unwrap();
+    assert_eq!(refusal.rule, "store unavailable");
+    assert!(refusal.instead.unwrap().starts_with("Tell the user"));
+}
+
+#[test]
+fn a_call_is_charged_to_each_of_its_limits_unless_it_was_never_sent() {
+    let limits = "limit = [{ max = 9, per = '1h' }, { max = 2, per = 'session' }]";
+    let rig = Rig::new(&Database::Sqlite, limits);
+    let ended = |status| outcome(&rig.call(0, &Caller::new("bot", "s"), ("t", "{}"), None, status));
+    assert_eq!(
+        [Status::Ok, Status::Unsent, Status::Ok, Status::Ok].map(ended),
+        ["allowed", "allowed", "allowed", "budget_denied"]
+    );
+}
+
+#[test]
+fn limits_of_the_same_window_count_apart() {
+    let limits =
+        "limit = [{ tool = 'a', max = 1, per = '1h' }, { tool = 'b', max = 1, per = '1h' }]";
+    let rig = Rig::new(&Database::Sqlite, limits);
+    let outcomes = ["a", "b", "a"].map(|tool| outcome(&rig.attempt(tool, "{}")));
+    assert_eq!(outcomes, ["allowed", "allowed", "rate_limited"]);
 }

@@ -110,3 +110,21 @@ fn a_request_shows_the_asking_command_and_its_paths_first() {
     assert_eq!(effects, ["delete /b", "read /a"]);
     assert_eq!(shown("cat /a{1..42}; rm /b").1[39..], ["read /a39", "and 3 more"]);
 }
+
+#[test]
+fn a_token_ends_the_open_request_but_yields_to_a_later_no() {
+    for (is_refused, expected) in [(false, "allowed"), (true, "denied")] {
+        let mut rig = Rig::new(&Database::Sqlite, ASKS);
+        let scope = TokenScope { tool: "pay".into(), server: None, agent: None, args_digest: None };
+        let (token, _) =
+            rig.gates[0].issue_token("local", scope, None, Person::named("lead")).unwrap();
+        assert_eq!(outcome(&rig.attempt("pay", "{}")), "approval_required");
+        rig.wait(1);
+        if is_refused {
+            answer(&mut rig, Answer::No { note: None });
+        }
+        let refusal =
+            rig.call(0, &Caller::new("bot", "s"), ("pay", "{}"), Some(&token), Status::Ok);
+        assert_eq!((outcome(&refusal), pending(&rig).len()), (expected, 0));
+    }
+}
