@@ -63,6 +63,7 @@ pub fn serve(
             "listening",
             json!({"address": address.to_string(), "url": app.site.url, "servers": servers}),
         );
+        log.flush();
         Ok(())
     })
 }

@@ -35,8 +35,8 @@ const AGE: &str = "BEGIN IMMEDIATE;
     COMMIT";
 /// Each with how much more the second half may need.
 const GAUGES: [(&str, f64); 5] = [
-    ("proxy's memory, MiB", 2.0),
-    ("gateway's memory, MiB", 4.0),
+    ("proxy's own memory, MiB", 2.0),
+    ("gateway's own memory, MiB", 4.0),
     ("proxy's descriptors", 2.0),
     ("gateway's descriptors", 2.0),
     ("write-ahead log, MiB", 4.0),
@@ -183,8 +183,9 @@ impl Soak {
         };
         let mib = |path: &Path| fs::metadata(path).map(|it| it.len() as f64 / f64::from(1 << 20));
         let now = [
-            memory_mib(&self.proxy, "VmRSS:"),
-            memory_mib(&self.gateway.process, "VmRSS:"),
+            // The system may take back pages of code, which would hide a leak.
+            memory_mib(&self.proxy, "RssAnon:"),
+            memory_mib(&self.gateway.process, "RssAnon:"),
             descriptors(&self.proxy)?,
             descriptors(&self.gateway.process)?,
             mib(&self.home.path().join("gate/store.db-wal"))?,
