@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::selector::beneath;
+use crate::selector::{beneath, has_foreign_syntax};
 use crate::{Invocation, is_unknown};
 
 /// Lists longer than this get a line for each few entries.
@@ -86,18 +86,19 @@ impl SelectorText {
         };
         let text =
             within(root, ".").or_else(|| within(home, "~")).unwrap_or_else(|| path.to_owned());
-        let is_odd = |it: char| it.is_control() || "*?{|\\".contains(it);
+        let is_odd = |it: char| it.is_control() || "*?\\".contains(it);
         let is_plain = path.starts_with('/')
             && text == text.trim()
             && !(text.contains(is_odd)
-                || text.contains(", ")
+                // A caller may add `/**`.
+                || has_foreign_syntax(&format!("{text}/"))
                 || text.split('/').any(|it| it == ".."));
         is_plain.then_some(text)
     }
 
     pub fn host(host: &str) -> Option<String> {
         let is_odd = |it: char| is_unknown(it) || !it.is_ascii_graphic() || "*?/,@".contains(it);
-        let is_plain = !(host.is_empty() || host.ends_with('.') || host.contains(is_odd))
+        let is_plain = !(host.split('.').any(str::is_empty) || host.contains(is_odd))
             && (host.starts_with('[') || !host.contains(':'));
         is_plain.then(|| host.to_owned())
     }

@@ -8,7 +8,7 @@ use super::Diagnostic;
 use super::table::{Field, Table};
 use crate::condition::Condition;
 use crate::name::Glob;
-use crate::selector::{CommandPattern, EffectKeys, PathPattern, Selector};
+use crate::selector::{CommandPattern, EffectKeys, PathPattern, Selector, has_foreign_syntax};
 use crate::{Access, Class};
 
 pub(super) const SELECTOR_KEYS: &[&str] = &[
@@ -101,11 +101,10 @@ fn effect_keys(table: &Table<'_>) -> Result<EffectKeys, Diagnostic> {
 fn path(field: Field<'_>) -> Result<PathPattern, Diagnostic> {
     let text = field.text()?;
     let first = text.split('/').next().unwrap_or_default();
-    let is_list = [", ", ",~", ",/", ",*", ",$", ",."].iter().any(|seam| text.contains(seam));
     let help = if first.starts_with(['$', '%', '~']) && !matches!(first, "~" | "$HOME" | "$TMPDIR")
     {
         "a pattern may start with ~/, $HOME/ or $TMPDIR/, but with no other variable"
-    } else if is_list || text.contains(['{', '|']) || text.starts_with('!') || has_class(text) {
+    } else if has_foreign_syntax(text) {
         "paths take only the wildcards *, ? and **; write a list for several, and use `except` to leave some out"
     } else if !cfg!(windows)
         && text.contains(|character: char| character == '\\' || character.is_control())
@@ -117,16 +116,6 @@ fn path(field: Field<'_>) -> Result<PathPattern, Diagnostic> {
         return Ok(PathPattern::new(text));
     };
     Err(field.error(&format!("`{}` is not a path pattern", text.escape_debug()), help))
-}
-
-/// As in `[a-z]`, `[!x]` or `[Ss]`. Other brackets are part of real names, such as `app/[id]`.
-fn has_class(pattern: &str) -> bool {
-    let mut insides = pattern.split('[').skip(1).filter_map(|rest| rest.split_once(']'));
-    insides.any(|(inside, _)| match inside.as_bytes() {
-        [b'!' | b'^', ..] | [_, b'-', _, ..] => true,
-        [one, other] => one != other && one.eq_ignore_ascii_case(other),
-        _ => false,
-    })
 }
 
 /// Each label is put in the form that hosts are compared in.

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 
 pub(crate) use self::command::CommandPattern;
 pub(crate) use self::effects::EffectKeys;
-pub(crate) use self::path::{Anchors, PathPattern, beneath};
+pub(crate) use self::path::{Anchors, PathPattern, beneath, has_foreign_syntax};
 pub(crate) use self::subject::Subject;
 use crate::condition::Condition;
 use crate::facts::Effect;

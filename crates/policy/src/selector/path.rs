@@ -274,6 +274,23 @@ impl Segment {
     }
 }
 
+/// Lists, alternatives and classes of other pattern languages, which here would match nothing.
+pub(crate) fn has_foreign_syntax(pattern: &str) -> bool {
+    [", ", ",~", ",/", ",*", ",$", ",.", "{", "|"].iter().any(|sign| pattern.contains(sign))
+        || pattern.starts_with('!')
+        || has_class(pattern)
+}
+
+/// As in `[a-z]`, `[!x]` or `[Ss]`. Other brackets are part of real names, such as `app/[id]`.
+fn has_class(pattern: &str) -> bool {
+    let mut insides = pattern.split('[').skip(1).filter_map(|rest| rest.split_once(']'));
+    insides.any(|(inside, _)| match inside.as_bytes() {
+        [b'!' | b'^', ..] | [_, b'-', _, ..] => true,
+        [one, other] => one != other && one.eq_ignore_ascii_case(other),
+        _ => false,
+    })
+}
+
 fn literal_bits(segments: &[Segment]) -> u64 {
     segments.iter().fold(0, |bits, segment| {
         if let Segment::Literal(part) = segment { bits | part_bit(part.as_bytes()) } else { bits }

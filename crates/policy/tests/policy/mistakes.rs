@@ -38,6 +38,7 @@ fn each_mistake_underlines_its_cause_and_says_what_to_do() {
         (rule("tool = 'a, b'"), "'a, b'", "list"),
         (rule("tool = 'a'\nprompt = 'b'"), "'b'", "one rule for each"),
         (rule("path = '~/notes/[a-z]*'"), "'~/notes/[a-z]*'", "wildcards"),
+        (rule("path = ['[ab]', '[aa]', '!a']"), "'!a'", "except"),
         (rule("path = '**/[Ss]ecret'"), "'**/[Ss]ecret'", "wildcards"),
         (rule("path = ['app/[id]/a,b', '~/a/**,~/b']"), "'~/a/**,~/b'", "list"),
         (rule("path = '${HOME}/a'"), "'${HOME}/a'", "~/"),
@@ -93,4 +94,19 @@ fn huge_conditions_are_refused_without_exhausting_the_stack() {
     };
     // The size of the threads that load policy.
     std::thread::Builder::new().stack_size(8 << 20).spawn(refuse).unwrap().join().unwrap();
+}
+
+#[test]
+fn no_pattern_is_written_that_would_be_a_mistake() {
+    let loads = |key: &str, pattern: &str| {
+        let text = format!("[[rule]]\ndecision = 'deny'\n{key} = '{pattern}'");
+        load(Tier::User, &[("/policy.toml", &text)]).is_ok()
+    };
+    for path in ["/a/[id]", "/a/[0-9]", "/a/[Ss]", "/a/[ab]", "/a,b", "/a,.b", "/a,", "/a{b"] {
+        let is_written = SelectorText::path(path, None, None).is_some();
+        assert_eq!(is_written, loads("path", &format!("{path}/**")), "{path}");
+    }
+    for host in ["a.test", ".a.test", "a..test"] {
+        assert_eq!(SelectorText::host(host).is_some(), loads("host", host), "{host}");
+    }
 }
