@@ -21,6 +21,7 @@ fn seeds() -> Vec<String> {
     [
         "*** Add File: web/new.js\n+a\n+*** Delete File: b",
         "*** Update File: README.md\n*** Move to: docs/a b.md\n@@ title\n-a\n+b\n*** End of File",
+        "*** Update File: db://$ME:correct-horse@example.com",
         "  *** Delete File: /work/web/app.js \n*** Add File: ../out",
     ]
     .map(|body| format!("*** Begin Patch\n{body}\n*** End Patch\n"))

@@ -181,4 +181,16 @@ mod tests {
             .for_each(|format| assert!(format.regex().is_some(), "{}", format.rest));
         assert!(FORMATS.prefixes.iter().all(|(prefix, _)| prefix.len() >= 3));
     }
+
+    #[test]
+    fn the_sieve_finds_each_prefix_at_any_place_and_beside_any_byte() {
+        for (number, (prefix, _)) in FORMATS.prefixes.iter().enumerate() {
+            for (place, byte) in (0..4).flat_map(|place| (0..=255).map(move |it| (place, it))) {
+                let text = [&vec![byte; place], prefix.as_bytes(), &[byte; 2]].concat();
+                let mut is_found = false;
+                FORMATS.sieve.search(&text, |it, start| is_found |= (it, start) == (number, place));
+                assert!(is_found, "{prefix} at {place} beside {byte}");
+            }
+        }
+    }
 }

@@ -7,8 +7,6 @@
 
 /// Letters from the most common to the least. Anything else is rarer still.
 const COMMON: &[u8] = b" etaoinsrlcdhupmfgywbv";
-/// What may follow a literal of three or four bytes.
-const FOLLOWERS: &[u8] = b"abcdefghijklmnopqrstuvwxyz0123456789_-:+/";
 const SLOT_BITS: u32 = 14;
 /// Makes every letter lower case.
 const FOLD: u32 = 0x2020_2020;
@@ -37,17 +35,8 @@ impl Sieve {
             let Some((before, [a, b, c, after @ ..])) = literal.split_at_checked(offset) else {
                 continue;
             };
-            match before.last() {
-                Some(&first) => sieve.set([first, *a, *b, *c]),
-                None => (0..=u8::MAX)
-                    .filter(|it| it & 0x20 != 0)
-                    .for_each(|first| sieve.set([first, *a, *b, *c])),
-            }
-            after
-                .get(..1)
-                .unwrap_or(FOLLOWERS)
-                .iter()
-                .for_each(|&last| sieve.set([*a, *b, *c, last]));
+            beside(before.last()).for_each(|first| sieve.set([first, *a, *b, *c]));
+            beside(after.first()).for_each(|last| sieve.set([*a, *b, *c, last]));
             let anchor = anchor(u32::from_le_bytes([*a, *b, *c, 0]));
             sieve
                 .anchors
@@ -99,6 +88,12 @@ impl Sieve {
         let (slot, bit) = hash(gram);
         self.table.get_mut(slot).into_iter().for_each(|bits| *bits |= 1 << bit);
     }
+}
+
+/// The byte next to an anchor or, where its literal has none, every byte that folding can give.
+fn beside(known: Option<&u8>) -> impl Iterator<Item = u8> {
+    let any = known.is_none().then(|| (0..=u8::MAX).filter(|it| it & 0x20 != 0));
+    known.copied().into_iter().chain(any.into_iter().flatten())
 }
 
 /// A gram's slot in the table, and its bit in that.
