@@ -30,7 +30,9 @@ impl Condition {
     }
 
     pub fn check(&self) -> Result<(), Diagnostic> {
-        let Err(mistake) = prepare::check(&self.source) else { return Ok(()) };
+        let Err(mistake) = prepare::check(&self.source, || self.prepared().as_ref().ok()) else {
+            return Ok(());
+        };
         Err(self.point_at(
             mistake.culprit.as_deref().unwrap_or_default(),
             &mistake.message,

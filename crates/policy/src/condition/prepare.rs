@@ -71,10 +71,14 @@ pub(super) fn prepare(source: &str) -> Result<Prepared, Mistake> {
 }
 
 /// The quick parser is the more lenient, so a condition must mean the same to the reference one.
-pub(super) fn check(source: &str) -> Result<(), Mistake> {
+/// `quick` is asked only for a condition that the reference parser accepts.
+pub(super) fn check<'a>(
+    source: &str,
+    quick: impl FnOnce() -> Option<&'a Prepared>,
+) -> Result<(), Mistake> {
     let parser = ENVIRONMENT.parser().max_recursion_depth(MAX_DEPTH as u16).error_recovery_limit(2);
     let meaning = prepare_with(source, |source| parser.parse(source))?.expression;
-    if prepare(source).is_ok_and(|quick| quick.expression == meaning) {
+    if quick().is_some_and(|quick| quick.expression == meaning) {
         return Ok(());
     }
     Err(Mistake {
