@@ -50,6 +50,11 @@ impl<'a> Name<'a> {
 }
 
 impl Glob {
+    /// Lists, classes and anchors of other pattern languages, which here would match nothing.
+    pub fn has_foreign_syntax(text: &str) -> bool {
+        text.contains([',', '|', '{', '[']) || text.starts_with(['^', '!']) || text.ends_with('$')
+    }
+
     pub fn new(pattern: &str) -> Self {
         let pattern = composed(pattern.trim());
         let folded = fold(&pattern);

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use crate::name::Glob;
 use crate::selector::{beneath, has_foreign_syntax};
 use crate::{Invocation, is_unknown};
 
@@ -58,9 +59,8 @@ impl SelectorText {
     pub fn is_plain_name(name: &str) -> bool {
         !(name.is_empty()
             || name != name.trim()
-            || name.contains(['*', '?', ',', '|', '{', '['])
-            || name.starts_with(['^', '!'])
-            || name.ends_with('$'))
+            || name.contains(['*', '?'])
+            || Glob::has_foreign_syntax(name))
     }
 
     /// The program with its subcommands. None if no pattern says just that.

@@ -80,7 +80,7 @@ pub(super) fn class(field: Field<'_>) -> Result<Class, Diagnostic> {
 /// silently not hold.
 pub(super) fn name_glob(field: Field<'_>) -> Result<Glob, Diagnostic> {
     let text = field.text()?;
-    if text.contains([',', '|', '{', '[']) || text.starts_with(['^', '!']) || text.ends_with('$') {
+    if Glob::has_foreign_syntax(text) {
         let help =
             "names take only the wildcards * and ?; for several, write a list: [\"a\", \"b\"]";
         return Err(field.error(&format!("`{text}` is not a name pattern"), help));
